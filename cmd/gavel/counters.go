@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func countersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "counters",
+		Short: "List or reset the totals of limits",
+		Example: `  gavel counters list
+  gavel counters reset --counter refunded`,
+		Args: takes(cobra.NoArgs, "list or reset"),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(listCountersCommand(), resetCountersCommand())
+	return cmd
+}
+
+func counterFlags(cmd *cobra.Command) (*target, *gavelv1.CounterFilter) {
+	service, filter := &target{}, &gavelv1.CounterFilter{}
+	service.flags(cmd)
+	cmd.Flags().StringVar(&filter.Counter, "counter", "", "only the counter of this `name`")
+	cmd.Flags().StringVar(&filter.Server, "server", "", "only the totals of the server of this `name`")
+	cmd.Flags().StringVar(&filter.Grant, "grant", "", "only the totals of the caller of this `name`")
+	return service, filter
+}
+
+func listCountersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "Show each total in its current window",
+		Long:  "List shows the totals in the state folder, whichever policy charged them.",
+		Example: `  gavel counters list
+  gavel counters list --pdp 127.0.0.1:9470 --grant ci --json`,
+		Args: takes(cobra.NoArgs, "only flags"),
+	}
+	service, filter := counterFlags(cmd)
+	asJSON := jsonFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ListCountersResponse, error) {
+			return gavelv1.NewAdminServiceClient(conn).ListCounters(ctx, &gavelv1.ListCountersRequest{Filter: filter})
+		})
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printMessage(cmd.OutOrStdout(), list)
+		case len(list.GetCounters()) == 0:
+			cmd.PrintErrf("No totals in a current window at %s.\n", printable(cmp.Or(service.address, service.State)))
+			return nil
+		}
+		rows := [][]string{{"COUNTER", "TOTAL", "MAX", "WINDOW", "RESETS", "SCOPE", "SERVER", "GRANT", "SESSION", "POLICY"}}
+		for _, c := range list.GetCounters() {
+			rows = append(rows, []string{
+				c.GetCounter(), c.GetTotal(), c.GetMax(), c.GetWindow(), timestamp(c.GetResetsAt().AsTime()),
+				c.GetScope(), c.GetServer(), c.GetGrant(), c.GetSession(), c.GetPolicy(),
+			})
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func resetCountersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reset (--counter NAME | --server NAME | --grant NAME | --all)",
+		Short: "Set totals back to zero",
+		Long: `Reset zeroes the totals that "gavel counters list" shows with the same flags, whichever policy
+charged them. Running proxies see it within a second.`,
+		Example: `  gavel counters reset --counter refunded --grant ci
+  gavel counters reset --all`,
+		Args: takes(cobra.NoArgs, "only flags; name a counter with --counter"),
+	}
+	service, filter := counterFlags(cmd)
+	all := cmd.Flags().Bool("all", false, "every total")
+	asJSON := jsonFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if filtered := cmp.Or(filter.GetCounter(), filter.GetServer(), filter.GetGrant()) != ""; filtered == *all {
+			return errors.New("say what to reset with --counter, --server or --grant, or else give --all")
+		}
+		reset, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ResetCountersResponse, error) {
+			return gavelv1.NewAdminServiceClient(conn).ResetCounters(ctx, &gavelv1.ResetCountersRequest{Filter: filter, All: *all})
+		})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]int64{"count": reset.GetCount()})
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Totals reset: %d\n", reset.GetCount())
+		return err
+	}
+	return cmd
+}

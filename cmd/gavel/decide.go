@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func decideCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "decide (--policy FILE | --pdp ADDRESS) TOOL [ARGS_JSON]",
+		Short: "Show what the policy answers to one call",
+		Long: `Decide judges one call, and runs no tool. It charges and logs nothing unless --charge is given.
+The exit status is 0 if the call is allowed and 1 if it is refused.`,
+		Example: `  gavel decide --policy policy.json list_customers
+  gavel decide --policy policy.json create_refund '{"amount": 120, "reason": "damaged"}'
+  gavel decide --pdp 127.0.0.1:9470 --server stripe --grant ci --charge --json create_refund '{"amount": 5}'`,
+		Args: takes(cobra.RangeArgs(1, 2), "a tool's name, then optionally its arguments as one quoted JSON object"),
+	}
+	var (
+		service target
+		request gavelv1.DecideRequest
+	)
+	service.flags(cmd)
+	cmd.Flags().StringVar(&request.Server, "server", "default", "the server's `name`")
+	cmd.Flags().StringVar(&request.Grant, "grant", "local", "the caller's `name`")
+	cmd.Flags().StringVar(&request.Session, "session", "", "the session's `id`")
+	charge := cmd.Flags().Bool("charge", false, "charge the limits and log the decision, as for a real call")
+	asJSON := jsonFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request.Tool, request.ArgumentsJson, request.DryRun = args[0], strings.Join(args[1:], ""), !*charge
+		decision, err := ask(cmd, service.connect, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.DecideResponse, error) {
+			return gavelv1.NewDecisionServiceClient(conn).Decide(ctx, &request)
+		})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printMessage(cmd.OutOrStdout(), decision)
+		} else {
+			err = printDecision(cmd.OutOrStdout(), decision)
+		}
+		switch {
+		case err != nil || decision.GetEffect() == gavelv1.Effect_EFFECT_ALLOW:
+			return err
+		case decision.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE:
+			return couldNotRun
+		}
+		return answerIsNo
+	}
+	return cmd
+}
+
+func printDecision(out io.Writer, decision *gavelv1.DecideResponse) error {
+	fmt.Fprintln(out, strings.ToLower(strings.TrimPrefix(decision.GetEffect().String(), "EFFECT_")))
+	var rows [][]string
+	if decision.GetRule() != "" {
+		rows = append(rows, []string{"  rule", decision.GetRule()}, []string{"  message", decision.GetMessage()})
+	}
+	if wait := decision.GetRetryAfter(); wait != nil {
+		rows = append(rows, []string{"  retry", fmt.Sprintf("in %.0f s", math.Ceil(wait.AsDuration().Seconds()))})
+	}
+	for _, limit := range decision.GetLimits() {
+		rows = append(rows, []string{"  limit", fmt.Sprintf("%s: %s of %s left until %s",
+			limit.GetCounter(), limit.GetRemaining(), limit.GetMax(), timestamp(limit.GetResetsAt().AsTime()))})
+	}
+	return printTable(out, rows)
+}

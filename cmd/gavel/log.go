@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func logCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "log",
+		Short: "Show the newest decisions",
+		Long:  "Log shows the newest decisions in the state folder, oldest first, each with how the call ended.",
+		Example: `  gavel log
+  gavel log --effect deny --tool create_refund -n 10
+  gavel log --json`,
+		Args: takes(cobra.NoArgs, "only flags"),
+	}
+	var (
+		service target
+		request gavelv1.ListDecisionsRequest
+	)
+	service.flags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&request.Server, "server", "", "only calls to the server of this `name`")
+	flags.StringVar(&request.Grant, "grant", "", "only calls by the caller of this `name`")
+	flags.StringVar(&request.Tool, "tool", "", "only calls of the tool of this `name`")
+	flags.StringVar(&request.Effect, "effect", "", "only this `effect`: allow, deny or limit")
+	flags.Uint32VarP(&request.Limit, "limit", "n", 50, "the `number` of decisions to show")
+	asJSON := jsonFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if request.GetLimit() == 0 {
+			return errors.New("--limit must be at least 1")
+		}
+		list, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ListDecisionsResponse, error) {
+			return gavelv1.NewAdminServiceClient(conn).ListDecisions(ctx, &request)
+		})
+		if err != nil {
+			return err
+		}
+		if damaged := list.GetUnreadableLines(); damaged > 0 {
+			cmd.PrintErrf("Damaged lines passed over: %d\n", damaged)
+		}
+		switch entries := list.GetEntriesJson(); {
+		case len(entries) == 0:
+			cmd.PrintErrf("No decisions found at %s.\n", printable(cmp.Or(service.address, service.State)))
+			return nil
+		case *asJSON:
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(entries, "\n"))
+			return err
+		default:
+			return printLog(cmd.OutOrStdout(), entries)
+		}
+	}
+	return cmd
+}
+
+func printLog(out io.Writer, entries []string) error {
+	rows := [][]string{{"TIME", "EFFECT", "GRANT", "SERVER", "TOOL", "OUTCOME", "RULE"}}
+	for _, entry := range entries {
+		var d struct {
+			Time                                       time.Time
+			Effect, Grant, Server, Tool, Outcome, Rule string
+		}
+		if err := json.Unmarshal([]byte(entry), &d, json.MatchCaseInsensitiveNames(true)); err != nil {
+			return err
+		}
+		rows = append(rows, []string{timestamp(d.Time), d.Effect, d.Grant, d.Server, d.Tool, d.Outcome, d.Rule})
+	}
+	return printTable(out, rows)
+}

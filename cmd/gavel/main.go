@@ -1,0 +1,97 @@
+// Gavel decides what an AI agent may do with MCP tools. Run "gavel help" for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// exitStatus is an error that has been explained already.
+type exitStatus int
+
+const (
+	answerIsNo  exitStatus = 1
+	couldNotRun exitStatus = 2
+)
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	log.SetPrefix("gavel: ")
+	log.SetFlags(log.LstdFlags | log.Lmsgprefix)
+
+	err := rootCommand().Execute()
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[exitStatus](err); ok {
+		return int(exit)
+	}
+	if invalid, ok := errors.AsType[*translate.InvalidError](err); ok {
+		printProblems(os.Stderr, "error", invalid.Problems)
+		err = errors.New("the policy is not valid")
+	}
+	for line := range strings.Lines("gavel: " + status.Convert(err).Message()) {
+		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+	}
+	return int(couldNotRun)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gavel",
+		Short: "Allow, refuse or limit an AI agent's MCP tool calls",
+		Long: `Gavel allows, refuses or limits an AI agent's MCP tool calls, as a policy.json says.
+
+Every flag can also be set in the environment: --max-client-message is GAVEL_MAX_CLIENT_MESSAGE.
+Exit status: 0 good, 1 the answer is no (invalid or refused), 2 could not run.`,
+		Example: `  gavel validate policy.json
+  gavel decide --policy policy.json create_refund '{"amount": 120}'
+  gavel proxy --policy policy.json -- npx -y @modelcontextprotocol/server-memory
+  gavel log`,
+		Version:           buildVersion(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(),
+		countersCommand(), logCommand(), versionCommand(),
+	)
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+}
+
+// takes checks the number of arguments, and otherwise says what they should be.
+func takes(count cobra.PositionalArgs, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if count(cmd, args) != nil {
+			return usageError(cmd, fmt.Errorf("%s takes %s", cmd.Name(), what))
+		}
+		return nil
+	}
+}
+
+// untilStopped returns a context that ends when a long-running command is told to stop.
+func untilStopped(ctx context.Context) (context.Context, context.CancelFunc) {
+	// Catching SIGPIPE turns a closed standard output into a write error, and so a clean end.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// validation is what is known of one file.
+type validation struct {
+	File     string              `json:"file"`
+	Valid    bool                `json:"valid"`
+	Version  string              `json:"policy_version,omitzero"`
+	Errors   []translate.Problem `json:"errors"`
+	Warnings []translate.Problem `json:"warnings"`
+
+	policy *translate.Policy
+}
+
+func validateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate FILE...",
+		Short: "Check policy files",
+		Long: `Validate reports every error in each policy as file:line:column, and warns of rules that do not
+do what they seem to. The exit status is 1 if a file has errors; warnings leave it 0.`,
+		Example: `  gavel validate policy.json
+  gavel validate --json policies/*.json`,
+		Args: takes(cobra.MinimumNArgs(1), "one or more policy files"),
+	}
+	asJSON := jsonFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		var (
+			results    []validation
+			unreadable []error
+			answer     error
+		)
+		for _, file := range files {
+			result, err := validate(file)
+			if err != nil {
+				unreadable = append(unreadable, err)
+				continue
+			}
+			if results = append(results, result); !result.Valid {
+				answer = answerIsNo
+			}
+		}
+		if *asJSON {
+			unreadable = append(unreadable, printJSON(cmd.OutOrStdout(), results))
+		} else {
+			for _, result := range results {
+				result.printProblems(cmd.OutOrStdout())
+				if result.Valid {
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: ok, version %s\n", printable(result.File), result.Version)
+				}
+			}
+		}
+		if err := errors.Join(unreadable...); err != nil {
+			return err
+		}
+		return answer
+	}
+	return cmd
+}
+
+// validate returns an error only for a file that cannot be read.
+func validate(path string) (validation, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return validation{}, err
+	}
+	defer file.Close()
+	policy, err := translate.Parse(path, file)
+	if invalid, ok := errors.AsType[*translate.InvalidError](err); ok {
+		return validation{File: path, Errors: invalid.Problems}, nil
+	}
+	if err != nil {
+		return validation{}, err
+	}
+	return validation{File: path, Valid: true, Version: policy.Version(), Warnings: policy.Warnings(), policy: policy}, nil
+}
+
+func (v validation) printProblems(out io.Writer) {
+	printProblems(out, "error", v.Errors)
+	printProblems(out, "warning", v.Warnings)
+}

@@ -1,0 +1,38 @@
+package counter
+
+import (
+	"fmt"
+	"math/big"
+	"strings"
+)
+
+// Amount is a quantity in millionths.
+type Amount int64
+
+const (
+	unit Amount = 1_000_000
+	// tooMuch is just above the largest max. Amounts stop there, so a sum of two cannot overflow.
+	tooMuch = 1e12*unit + 1
+)
+
+// ParseAmount reads a JSON number that is not negative, and rounds it up to millionths.
+func ParseAmount(number string) (Amount, error) {
+	exact, ok := new(big.Rat).SetString(number)
+	if !ok || exact.Sign() < 0 {
+		return 0, fmt.Errorf("%q is not an amount", number)
+	}
+	scaled := new(big.Int).Mul(exact.Num(), big.NewInt(int64(unit)))
+	whole, remainder := scaled.QuoRem(scaled, exact.Denom(), new(big.Int))
+	if !whole.IsInt64() {
+		return tooMuch, nil
+	}
+	return min(Amount(whole.Int64()), tooMuch).Plus(Amount(remainder.Sign())), nil
+}
+
+// Plus returns the sum, or an amount that fits no limit.
+func (a Amount) Plus(b Amount) Amount { return min(a+b, tooMuch) }
+
+// String returns the amount as an exact decimal.
+func (a Amount) String() string {
+	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%d.%06d", a/unit, a%unit), "0"), ".")
+}

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+// Verdict is data.gavel.decision: a refusal, or the limits that an allowed call must fit.
+type Verdict struct {
+	Allowed bool
+	// Reason is a name of the Reason enum, in lower case and without its prefix.
+	Reason, Rule, Message string
+	Limits                []Limit
+}
+
+// Limit is one limit of a call, with the amount that the call adds.
+type Limit struct {
+	Rule, Counter, Scope, OnDeny string
+	Window                       counter.Window
+	Amount, Max                  counter.Amount
+	RefundFailed                 bool
+}
+
+var errShape = errors.New("its answer has the wrong shape")
+
+func readVerdict(decision *ast.Term) (Verdict, error) {
+	if text(field(decision, "effect")) != "allow" {
+		return Verdict{
+			Reason:  text(field(decision, "reason")),
+			Rule:    text(field(decision, "rule")),
+			Message: text(field(decision, "message")),
+		}, nil
+	}
+	limits, ok := field(decision, "limits").Value.(*ast.Array)
+	if !ok {
+		return Verdict{}, errShape
+	}
+	verdict := Verdict{Allowed: true}
+	for i := range limits.Len() {
+		limit, err := readLimit(limits.Elem(i))
+		if err != nil {
+			return Verdict{}, err
+		}
+		verdict.Limits = append(verdict.Limits, limit)
+	}
+	return verdict, nil
+}
+
+func readLimit(term *ast.Term) (limit Limit, err error) {
+	limit = Limit{
+		Rule:         text(field(term, "rule")),
+		Counter:      text(field(term, "counter")),
+		Scope:        text(field(term, "scope")),
+		OnDeny:       text(field(term, "on_deny")),
+		Window:       counter.Window(text(field(term, "window"))),
+		RefundFailed: field(term, "refund_failed").Value == ast.Boolean(true),
+	}
+	if limit.Max, err = amount(field(term, "max")); err != nil {
+		return limit, err
+	}
+	amounts, ok := field(term, "amounts").Value.(*ast.Array)
+	if !ok {
+		return limit, errShape
+	}
+	err = amounts.Iter(func(element *ast.Term) error {
+		part, err := amount(element)
+		limit.Amount = limit.Amount.Plus(part)
+		return err
+	})
+	return limit, err
+}
+
+// field returns an object's member, or null.
+func field(object *ast.Term, name string) *ast.Term {
+	if value := object.Get(ast.StringTerm(name)); value != nil {
+		return value
+	}
+	return ast.NullTerm()
+}
+
+func text(term *ast.Term) string {
+	s, _ := term.Value.(ast.String)
+	return string(s)
+}
+
+func amount(term *ast.Term) (counter.Amount, error) {
+	number, ok := term.Value.(ast.Number)
+	if !ok {
+		return 0, errShape
+	}
+	return counter.ParseAmount(string(number))
+}

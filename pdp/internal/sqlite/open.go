@@ -1,0 +1,104 @@
+// Package sqlite keeps totals in one SQLite file, which any number of processes may share.
+package sqlite
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	// formatVersion is the file's user_version.
+	formatVersion = 1
+	// lockWait is how long a transaction waits for other processes before its calls are refused.
+	lockWait = 4 * time.Second
+)
+
+// AUTOINCREMENT never reuses a generation, so a refund cannot reach a total that replaced its own.
+const schema = `
+CREATE TABLE totals (
+	generation INTEGER PRIMARY KEY AUTOINCREMENT,
+	ends       INTEGER NOT NULL, -- Unix seconds
+	counter    TEXT NOT NULL,
+	scope      TEXT NOT NULL,
+	span       TEXT NOT NULL,
+	policy     TEXT NOT NULL,
+	server     TEXT NOT NULL,
+	grant_name TEXT NOT NULL,
+	session    TEXT NOT NULL,
+	total      INTEGER NOT NULL, -- millionths
+	last_max   INTEGER NOT NULL, -- millionths
+	UNIQUE (ends, counter, scope, span, policy, server, grant_name, session)
+) STRICT`
+
+func openDatabase(path string) (*sql.DB, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	address := url.URL{
+		Scheme: "file",
+		Path:   "/" + strings.TrimPrefix(filepath.ToSlash(absolute), "/"),
+		RawQuery: url.Values{
+			"_txlock": {"immediate"},
+			// With a write-ahead log, NORMAL keeps every commit through a crash of the process.
+			"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "journal_mode(WAL)", "synchronous(NORMAL)"},
+		}.Encode(),
+	}
+	db, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+
+	// While another process switches a new file to WAL, SQLite says "busy" without waiting.
+	deadline := time.Now().Add(lockWait)
+	for err = migrate(db); isBusy(err) && time.Now().Before(deadline); err = migrate(db) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func isBusy(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && failure.Code()&0xff == sqlite3.SQLITE_BUSY
+}
+
+func migrate(db *sql.DB) error {
+	return transact(db, func(tx *sql.Tx) error {
+		var version int
+		if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
+			return err
+		}
+		switch version {
+		case formatVersion:
+			return nil
+		case 0:
+			_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", schema, formatVersion))
+			return err
+		}
+		return fmt.Errorf("it has format %d and this Gavel reads format %d; upgrade Gavel", version, formatVersion)
+	})
+}
+
+func transact(db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.Begin()
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		_ = tx.Rollback() // SQLite may have rolled back already; err is the cause.
+		return err
+	}
+	return tx.Commit()
+}

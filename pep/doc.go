@@ -1,0 +1,3 @@
+// Package pep is Gavel's proxy. It relays MCP between a client and a server, asks a decision
+// service about every tool call and tool list, and enforces the answers. It knows no policy.
+package pep

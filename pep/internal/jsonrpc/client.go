@@ -1,0 +1,155 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const maxDepth = 128
+
+// The methods that the proxy reads.
+const (
+	MethodCall       = "tools/call"
+	MethodList       = "tools/list"
+	MethodCancelled  = "notifications/cancelled"
+	MethodInitialize = "initialize"
+)
+
+// Message is what a client sent, when every reader would take it the same way.
+type Message struct {
+	// ID is set for a request only.
+	ID ID
+	// Method is empty for a response.
+	Method string
+	// Modern is whether the request is of revision 2026-07-28 or later.
+	Modern bool
+
+	// Tool, Arguments and WantsTask describe a tools/call.
+	Tool      string
+	Arguments jsontext.Value
+	WantsTask bool
+	// Cancels is the request that a cancellation names.
+	Cancels ID
+}
+
+// ReadClient checks one line from a client. A line with an error must not be forwarded.
+func ReadClient(line []byte) (Message, *Error) {
+	if fault := checkSyntax(line); fault != nil {
+		return Message{}, fault
+	}
+	envelope, err := ReadObject(line)
+	switch {
+	case jsontext.Value(line).Kind() == '[':
+		return Message{}, invalid("batches are not accepted; send each message on its own line")
+	case err != nil:
+		return Message{}, invalid("a message must be a JSON object")
+	}
+	if fault := checkSpelling(envelope, "jsonrpc", "id", "method", "params", "result", "error"); fault != nil {
+		return Message{}, fault
+	}
+	if version, _ := Text(envelope.Get("jsonrpc")); version != "2.0" {
+		return Message{}, invalid(`"jsonrpc" must be "2.0"`)
+	}
+
+	hasResult, hasError := envelope.Get("result") != nil, envelope.Get("error") != nil
+	switch hasMethod := envelope.Get("method") != nil; {
+	case hasMethod && !hasResult && !hasError:
+		return readRequest(envelope)
+	case !hasMethod && hasResult != hasError && envelope.Get("params") == nil:
+		return Message{}, nil
+	}
+	return Message{}, invalid(`a message must have exactly one of "method", "result" and "error", and "params" only with "method"`)
+}
+
+func readRequest(envelope Object) (Message, *Error) {
+	m := Message{ID: ParseID(envelope.Get("id"))}
+	if envelope.Get("id") != nil && !m.ID.Present() {
+		return m, invalid(`"id" must be an integer or a string, of at most %d bytes`, maxIDLength)
+	}
+	if m.Method, _ = Text(envelope.Get("method")); m.Method == "" {
+		return m, invalid(`"method" must be a string that is not empty`)
+	}
+	for _, judged := range []string{MethodCall, MethodList} {
+		if m.Method != judged && resembles(m.Method, judged) {
+			return m, invalid("write the method as %q", judged)
+		}
+	}
+
+	params := envelope.Child("params")
+	m.Modern = params.Child("_meta").Get("io.modelcontextprotocol/protocolVersion") != nil
+	switch m.Method {
+	case MethodCall:
+		var named bool
+		if m.Tool, named = Text(params.Get("name")); !named || m.Tool == "" {
+			return m, &Error{Code: CodeInvalidParams, Message: `Invalid params: tools/call needs "params" with the tool's "name"`}
+		}
+		m.Arguments = params.Get("arguments")
+		m.WantsTask = params.Get("task").Kind() == '{'
+		return m, checkSpelling(params, "name", "arguments", "_meta", "task")
+	case MethodCancelled:
+		m.Cancels = ParseID(params.Get("requestId"))
+		return m, checkSpelling(params, "requestId")
+	}
+	return m, nil
+}
+
+// resembles reports whether a server that trims, folds or stops at NUL would read text as method.
+func resembles(text, method string) bool {
+	text, _, _ = strings.Cut(text, "\x00")
+	return sameLetters(strings.TrimFunc(text, unicode.IsSpace), method)
+}
+
+func checkSpelling(object Object, names ...string) *Error {
+	if name, found := object.Ambiguous(names...); found {
+		return invalid("a key differs from %q only in letter case", name)
+	}
+	return nil
+}
+
+func checkSyntax(line []byte) *Error {
+	// JSON takes CR for space, but Python's and Node's line readers end the message there.
+	if bytes.ContainsAny(line, "\r\n") {
+		return invalid("a message may not hold a line break")
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(line))
+	for first := true; first || decoder.StackDepth() > 0; first = false {
+		if decoder.PeekKind() == '0' {
+			number, err := decoder.ReadValue()
+			if err != nil {
+				return syntaxFault(err)
+			}
+			if !numberFits(number) {
+				return invalid("a number is past the limit of %d characters or of ±%d in the exponent", maxNumberLength, maxExponent)
+			}
+		} else if _, err := decoder.ReadToken(); err != nil {
+			return syntaxFault(err)
+		}
+		if decoder.StackDepth() > maxDepth {
+			return invalid("values are nested deeper than the limit of %d", maxDepth)
+		}
+	}
+	if err := atEnd(decoder); err != nil {
+		return syntaxFault(err)
+	}
+	return nil
+}
+
+func syntaxFault(err error) *Error {
+	cause := err.Error()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if errors.Is(err, jsontext.ErrDuplicateName) {
+			return invalid("the key %.100q is repeated", syntax.JSONPointer.LastToken())
+		}
+		cause = fmt.Sprintf("%v at byte %d", syntax.Err, syntax.ByteOffset)
+	}
+	return &Error{Code: CodeParse, Message: "Parse error: " + cause}
+}
+
+func invalid(format string, args ...any) *Error {
+	return &Error{Code: CodeInvalidRequest, Message: "Invalid request: " + fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,132 @@
+// Package jsonrpc reads JSON-RPC messages without decoding them, so that what is judged and what
+// is forwarded are the same bytes. It is strict with clients and lenient with servers.
+package jsonrpc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Member is a name and its raw value, which starts at Offset in the object's text.
+type Member struct {
+	Name   string
+	Value  jsontext.Value
+	Offset int
+}
+
+// Object is a JSON object's members, in order and with any repeats.
+type Object []Member
+
+var (
+	errKind     = errors.New("another type of JSON value")
+	errTrailing = errors.New("more data follows the JSON value")
+)
+
+func lenientDecoder(raw []byte) *jsontext.Decoder {
+	// From a bytes.Buffer, the decoder reads in place.
+	return jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// ReadObject splits raw into members. With an error, it returns those that came before it.
+func ReadObject(raw []byte) (Object, error) { return split(raw, '{', '}') }
+
+// ReadArray splits raw into elements, as members without names.
+func ReadArray(raw []byte) ([]Member, error) { return split(raw, '[', ']') }
+
+func split(raw []byte, opening, closing jsontext.Kind) ([]Member, error) {
+	decoder := lenientDecoder(raw)
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != opening {
+		return nil, errKind
+	}
+	var members []Member
+	for decoder.PeekKind() != closing {
+		var member Member
+		if opening == '{' {
+			name, err := decoder.ReadToken()
+			if err != nil {
+				return members, err
+			}
+			member.Name = name.String()
+		}
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return members, err
+		}
+		end := int(decoder.InputOffset())
+		member.Offset = end - len(value)
+		member.Value = raw[member.Offset:end:end]
+		members = append(members, member)
+	}
+	if _, err := decoder.ReadToken(); err != nil {
+		return members, err
+	}
+	return members, atEnd(decoder)
+}
+
+func atEnd(decoder *jsontext.Decoder) error {
+	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+		return errTrailing
+	}
+	return nil
+}
+
+// Get returns the value of the first member of exactly that name, or nil.
+func (o Object) Get(name string) jsontext.Value {
+	for _, member := range o {
+		if member.Name == name {
+			return member.Value
+		}
+	}
+	return nil
+}
+
+// Child returns the members of the named member. There are none if it is not an object.
+func (o Object) Child(name string) Object {
+	child, _ := ReadObject(o.Get(name))
+	return child
+}
+
+// Like returns the members that some reader would take for name: Go's encoding/json, for one,
+// ignores letter case.
+func (o Object) Like(name string) []Member {
+	var like []Member
+	for _, member := range o {
+		if sameLetters(member.Name, name) {
+			like = append(like, member)
+		}
+	}
+	return like
+}
+
+// Ambiguous returns the first of names that is repeated or comes in another letter case.
+func (o Object) Ambiguous(names ...string) (name string, found bool) {
+	for _, name := range names {
+		if like := o.Like(name); len(like) > 1 || len(like) == 1 && like[0].Name != name {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// sameLetters is strings.EqualFold, and also takes the Turkish i's for i, as Java and .NET may.
+func sameLetters(text, name string) bool {
+	return strings.EqualFold(turkishI.Replace(text), name)
+}
+
+var turkishI = strings.NewReplacer("ı", "i", "İ", "i")
+
+// Text returns the content of a JSON string.
+func Text(value jsontext.Value) (text string, ok bool) {
+	if value.Kind() != '"' {
+		return "", false
+	}
+	content, _ := jsontext.AppendUnquote(nil, value) // Bytes that are not UTF-8 become U+FFFD, as in most readers.
+	return string(content), true
+}
+
+// IsTrue reports whether value is the JSON literal true.
+func IsTrue(value jsontext.Value) bool { return value.Kind() == 't' }

@@ -1,0 +1,78 @@
+// Package lines frames messages as MCP's stdio transport does: one on each line.
+package lines
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+)
+
+const bufferSize = 64 << 10
+
+// ErrTooLong is returned for a line past the limit. The next line can still be read.
+var ErrTooLong = errors.New("line too long")
+
+// Reader reads lines of a bounded length.
+type Reader struct {
+	in  *bufio.Reader
+	max int
+}
+
+// NewReader returns a reader of lines of up to maxLength bytes, not counting LF or CRLF.
+func NewReader(in io.Reader, maxLength int) *Reader {
+	return &Reader{bufio.NewReaderSize(in, bufferSize), maxLength}
+}
+
+// Next returns the next line, which the caller may keep. A line that is too long is not held in
+// memory: it passes through overflow, piece by piece.
+func (r *Reader) Next(overflow func([]byte)) ([]byte, error) {
+	var line []byte
+	tooLong := false
+	for more := true; more; {
+		piece, err := r.in.ReadSlice('\n')
+		more = errors.Is(err, bufio.ErrBufferFull)
+		if line = append(line, piece...); err != nil && !more && len(line) == 0 && !tooLong {
+			return nil, err
+		}
+		if tooLong = tooLong || len(withoutEnd(line)) > r.max; tooLong {
+			overflow(line)
+			line = nil
+		}
+	}
+	if tooLong {
+		return nil, ErrTooLong
+	}
+	return withoutEnd(line), nil
+}
+
+func withoutEnd(line []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+}
+
+// Writer writes whole lines. It is safe for concurrent use.
+type Writer struct {
+	mu     sync.Mutex
+	out    io.Writer
+	buffer []byte
+}
+
+// NewWriter returns a writer of lines to out.
+func NewWriter(out io.Writer) *Writer { return &Writer{out: out} }
+
+// WriteLine writes line and LF, and returns how many bytes went out.
+func (w *Writer) WriteLine(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(line) < bufferSize {
+		w.buffer = append(append(w.buffer[:0], line...), '\n')
+		return w.out.Write(w.buffer)
+	}
+	n, err := w.out.Write(line)
+	if err != nil {
+		return n, err
+	}
+	end, err := w.out.Write([]byte("\n"))
+	return n + end, err
+}

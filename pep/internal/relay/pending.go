@@ -1,0 +1,197 @@
+package relay
+
+import (
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+)
+
+const (
+	maxPending  = 1 << 14
+	maxDoubtful = 1 << 16
+)
+
+// request is a client's request that awaits its reply.
+type request struct {
+	ID     jsonrpc.ID
+	method string
+	modern bool
+	// receipt is set from when a call is allowed until its outcome is reported.
+	receipt atomic.Pointer[receipt]
+
+	// Guarded by pending.mu.
+	forwarded bool
+	listening bool
+}
+
+type receipt struct {
+	handle string
+	sent   time.Time
+}
+
+// pending is the table of unanswered requests. Whoever takes a request out of it answers the client.
+type pending struct {
+	mu sync.Mutex
+	// requests are grouped by their ids' loose form.
+	requests map[string][]*request
+	count    int
+	emptied  chan struct{}
+	closed   bool
+
+	// doubtful holds hashes of the ids whose next reply could be an earlier request's.
+	// Once it is full, every id counts as doubtful.
+	doubtful map[uint64]struct{}
+	seed     maphash.Seed
+}
+
+func newPending() *pending {
+	p := &pending{
+		requests: map[string][]*request{},
+		emptied:  make(chan struct{}),
+		doubtful: map[uint64]struct{}{},
+		seed:     maphash.MakeSeed(),
+	}
+	close(p.emptied)
+	return p
+}
+
+func (p *pending) add(r *request) *jsonrpc.Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.closed:
+		return &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: "The MCP server has exited."}
+	case p.find(r.ID) != nil:
+		return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "Invalid request: a request with this id is still in flight"}
+	case p.count == maxPending:
+		return &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: fmt.Sprintf("The limit of %d unanswered requests is reached; wait for some, or cancel them.", maxPending)}
+	}
+	if len(p.requests[r.ID.Loose]) > 0 {
+		p.doubt(r.ID)
+	}
+	p.requests[r.ID.Loose] = append(p.requests[r.ID.Loose], r)
+	if p.count++; p.count == 1 {
+		p.emptied = make(chan struct{})
+	}
+	return nil
+}
+
+// forward marks a call as going to the server, unless it was cancelled or answered meanwhile.
+func (p *pending) forward(r *request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r.forwarded = p.find(r.ID) == r
+	return r.forwarded
+}
+
+// take removes a request, and reports whether it was still there.
+func (p *pending) take(r *request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.find(r.ID) != r {
+		return false
+	}
+	p.remove(r)
+	return true
+}
+
+// cancel removes the request of that id, if there is one.
+func (p *pending) cancel(id jsonrpc.ID) (r *request, forwarded bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r = p.find(id); r == nil {
+		return nil, false
+	}
+	p.remove(r)
+	if r.forwarded {
+		p.doubt(id) // Its reply may still come.
+	}
+	return r, r.forwarded
+}
+
+// answer removes the request that a reply is for, and says whether it could be another's.
+func (p *pending) answer(id jsonrpc.ID) (r *request, certain bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r = p.find(id)
+	exact := r != nil && r.forwarded
+	if !exact {
+		alike := p.requests[id.Loose]
+		i := slices.IndexFunc(alike, func(r *request) bool { return r.forwarded })
+		if i < 0 {
+			return nil, false
+		}
+		r = alike[i]
+		p.doubt(id)
+	}
+	p.remove(r)
+	_, doubted := p.doubtful[maphash.String(p.seed, id.Loose)]
+	return r, !doubted && !r.ID.MayRound && len(p.doubtful) < maxDoubtful
+}
+
+// listen notes that a subscriptions/listen request is to hear of changes to the tool list.
+func (p *pending) listen(id jsonrpc.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r := p.find(id); r != nil {
+		r.listening = true
+	}
+}
+
+func (p *pending) listeners() []*request {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(p.all(), func(r *request) bool { return !r.listening })
+}
+
+// idle returns a channel that is closed once the table is empty.
+func (p *pending) idle() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.emptied
+}
+
+// close removes every request and admits no more.
+func (p *pending) close() []*request {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	all := p.all()
+	for _, r := range all {
+		p.remove(r)
+	}
+	return all
+}
+
+func (p *pending) all() []*request { return slices.Concat(slices.Collect(maps.Values(p.requests))...) }
+
+func (p *pending) find(id jsonrpc.ID) *request {
+	for _, r := range p.requests[id.Loose] {
+		if r.ID.Exact == id.Exact {
+			return r
+		}
+	}
+	return nil
+}
+
+func (p *pending) remove(r *request) {
+	key := r.ID.Loose
+	if p.requests[key] = slices.DeleteFunc(p.requests[key], func(other *request) bool { return other == r }); len(p.requests[key]) == 0 {
+		delete(p.requests, key)
+	}
+	if p.count--; p.count == 0 {
+		close(p.emptied)
+	}
+}
+
+func (p *pending) doubt(id jsonrpc.ID) {
+	if len(p.doubtful) < maxDoubtful {
+		p.doubtful[maphash.String(p.seed, id.Loose)] = struct{}{}
+	}
+}

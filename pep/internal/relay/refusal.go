@@ -1,0 +1,92 @@
+package relay
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// refusalMeta is a refusal for programs. It never holds the decision's handle.
+type refusalMeta struct {
+	Decision struct {
+		Effect            string `json:"effect"`
+		Reason            string `json:"reason"`
+		Rule              string `json:"rule,omitzero"`
+		ID                string `json:"id,omitzero"`
+		RetryAfterSeconds int64  `json:"retryAfterSeconds,omitzero"`
+	} `json:"io.github.gavel-mcp/decision"`
+}
+
+// toolError has no structuredContent, which clients would check against the tool's output schema.
+type toolError struct {
+	ResultType string        `json:"resultType,omitzero"`
+	IsError    bool          `json:"isError"`
+	Content    []textContent `json:"content"`
+	Meta       refusalMeta   `json:"_meta"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// refusal answers a call that was not allowed. It is a tool error where possible, since clients
+// show those to the model.
+func refusal(call jsonrpc.Message, decision *gavelv1.DecideResponse, err error) []byte {
+	if err != nil || decision.GetEffect() == gavelv1.Effect_EFFECT_UNSPECIFIED {
+		decision = &gavelv1.DecideResponse{
+			Effect:  gavelv1.Effect_EFFECT_DENY,
+			Reason:  gavelv1.Reason_REASON_UNAVAILABLE,
+			Message: noAnswer(err),
+		}
+	}
+	if decision.GetReason() == gavelv1.Reason_REASON_HIDDEN {
+		return jsonrpc.Failure(call.ID, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "Unknown tool: " + call.Tool})
+	}
+
+	var meta refusalMeta
+	meta.Decision.Effect = strings.ToLower(strings.TrimPrefix(decision.GetEffect().String(), "EFFECT_"))
+	meta.Decision.Reason = strings.ToLower(strings.TrimPrefix(decision.GetReason().String(), "REASON_"))
+	meta.Decision.Rule = decision.GetRule()
+	meta.Decision.ID = decision.GetDecisionId()
+	meta.Decision.RetryAfterSeconds = int64(math.Ceil(decision.GetRetryAfter().AsDuration().Seconds()))
+	text := refusalText(decision, meta.Decision.RetryAfterSeconds)
+
+	if call.WantsTask {
+		// This caller would try to read a task from any result.
+		return jsonrpc.Failure(call.ID, &jsonrpc.Error{Code: jsonrpc.CodeRefused, Message: text, Data: jsonrpc.Encode(meta)})
+	}
+	result := toolError{IsError: true, Content: []textContent{{"text", text}}, Meta: meta}
+	if call.Modern {
+		result.ResultType = "complete"
+	}
+	return jsonrpc.Success(call.ID, jsonrpc.Encode(result))
+}
+
+func noAnswer(err error) string {
+	return fmt.Sprintf("The decision service gave no answer: %s.", cmp.Or(status.Convert(err).Message(), "its reply has no effect"))
+}
+
+func refusalText(decision *gavelv1.DecideResponse, retrySeconds int64) string {
+	switch {
+	case decision.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE:
+		return "Gavel could not check this call, so it did not run. " + decision.GetMessage() + " Try again shortly, and tell the user if it keeps failing."
+	case decision.GetEffect() != gavelv1.Effect_EFFECT_LIMIT:
+		return "Denied by policy: " + decision.GetMessage()
+	case retrySeconds == 0:
+		return "Limited by policy: " + decision.GetMessage()
+	}
+	unit := "seconds"
+	if retrySeconds == 1 {
+		unit = "second"
+	}
+	at := time.Now().Add(decision.GetRetryAfter().AsDuration()).Round(time.Second).UTC()
+	return fmt.Sprintf("Limited by policy: %s Retry in %d %s, at %s.", decision.GetMessage(), retrySeconds, unit, at.Format(time.RFC3339))
+}

@@ -1,0 +1,131 @@
+// Package report tells the decision service, in batches, how allowed calls ended.
+package report
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	// linger is how long a report waits for others to join its batch.
+	linger     = 50 * time.Millisecond
+	retryAfter = time.Second
+	sendLimit  = 5 * time.Second
+	// maxQueued bounds the reports held while the service is away. A dropped one stays charged.
+	maxQueued = 1 << 15
+)
+
+// Queue holds reports until they are sent. It is safe for concurrent use.
+type Queue struct {
+	decisions gavelv1.DecisionServiceClient
+	logger    *slog.Logger
+	wake      chan struct{}
+	// sending is a lock that can be given up on.
+	sending chan struct{}
+	// mayRefund counts the reports, not yet acknowledged, that may give a charge back.
+	mayRefund atomic.Int64
+
+	mu      sync.Mutex
+	reports []*gavelv1.CallReport
+	dropped int
+}
+
+// NewQueue returns an empty queue.
+func NewQueue(decisions gavelv1.DecisionServiceClient, logger *slog.Logger) *Queue {
+	return &Queue{decisions: decisions, logger: logger, wake: make(chan struct{}, 1), sending: make(chan struct{}, 1)}
+}
+
+func countMayRefund(reports ...*gavelv1.CallReport) (n int64) {
+	for _, report := range reports {
+		switch report.GetOutcome() {
+		case gavelv1.Outcome_OUTCOME_NOT_DELIVERED, gavelv1.Outcome_OUTCOME_TOOL_ERROR, gavelv1.Outcome_OUTCOME_PROTOCOL_ERROR:
+			n++
+		default:
+		}
+	}
+	return n
+}
+
+// Add queues a report, and never blocks.
+func (q *Queue) Add(report *gavelv1.CallReport) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.reports) == maxQueued {
+		q.dropped++
+		return
+	}
+	q.reports = append(q.reports, report)
+	q.mayRefund.Add(countMayRefund(report))
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+// SendRefunds sends at once what may give a charge back, so that a retry finds it given back.
+func (q *Queue) SendRefunds(ctx context.Context) {
+	if q.mayRefund.Load() > 0 {
+		_ = q.send(ctx) // Run tries again.
+	}
+}
+
+// Run sends batches until ctx ends.
+func (q *Queue) Run(ctx context.Context) {
+	var due <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-q.wake:
+			if due == nil {
+				due = time.After(linger)
+			}
+		case <-due:
+			if due = nil; q.send(ctx) != nil {
+				due = time.After(retryAfter)
+			}
+		}
+	}
+}
+
+// Finish makes a last try, and says what was never reported.
+func (q *Queue) Finish(ctx context.Context) {
+	err := q.send(ctx)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if lost := len(q.reports) + q.dropped; lost > 0 {
+		q.logger.Warn("some calls' outcomes were not reported, so they stay charged", "count", lost, "cause", err)
+	}
+}
+
+// send leaves reports queued until they are acknowledged. The service ignores a repeat.
+func (q *Queue) send(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, sendLimit)
+	defer cancel()
+	select {
+	case q.sending <- struct{}{}:
+		defer func() { <-q.sending }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	q.mu.Lock()
+	batch := q.reports
+	q.mu.Unlock()
+	if len(batch) == 0 {
+		return nil
+	}
+	if _, err := q.decisions.Report(ctx, &gavelv1.ReportRequest{Reports: batch}); err != nil {
+		return err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.reports = q.reports[len(batch):]
+	q.mayRefund.Add(-countMayRefund(batch...))
+	return nil
+}

@@ -1,0 +1,38 @@
+package pep
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// Options configure [New]. The zero value of each field is a working default.
+type Options struct {
+	// Server and Grant name the MCP server and the caller to the decision service.
+	Server, Grant string
+	// MaxClientMessage is the largest message taken from the client, in bytes. Zero means 16 MiB.
+	MaxClientMessage int
+	// MaxServerMessage is the largest message taken from the server, in bytes. Zero means 64 MiB.
+	MaxServerMessage int
+	// DecisionTimeout is how long a call waits for its decision before it is refused. Zero means 10 s.
+	DecisionTimeout time.Duration
+	// Logger is told of failures and refused messages. Nil means [slog.Default].
+	Logger *slog.Logger
+}
+
+// Proxy enforces one decision service's answers.
+type Proxy struct {
+	decisions gavelv1.DecisionServiceClient
+	options   Options
+}
+
+// New returns a proxy that asks decisions.
+func New(decisions gavelv1.DecisionServiceClient, options Options) *Proxy {
+	options.MaxClientMessage = cmp.Or(options.MaxClientMessage, 16<<20)
+	options.MaxServerMessage = cmp.Or(options.MaxServerMessage, 64<<20)
+	options.DecisionTimeout = cmp.Or(options.DecisionTimeout, 10*time.Second)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	return &Proxy{decisions, options}
+}

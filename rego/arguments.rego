@@ -1,0 +1,49 @@
+package gavel
+
+# ---- Library: reading arguments. ----
+#
+# A path yields a list of values: one, or one for each element that [*] visits. An absent value
+# is null. Where the path runs into the wrong type, the value is a set, which JSON cannot hold,
+# naming the type that the path needed.
+
+lib.args := input.args if {
+	input.args != null
+} else := {}
+
+# args.items[0] is lib.arg(["items", 0]).
+lib.arg(steps) := [lib.at(lib.args, steps)]
+
+# args.items[*].price is lib.each(lib.arg(["items"]), ["price"]).
+lib.each(lists, steps) := [lib.at(element, steps) | some list in lists; some element in lib.elements(list)]
+
+lib.elements(value) := [null] if {
+	value in {null, []}
+} else := value if {
+	is_array(value)
+} else := [value] if {
+	is_set(value)
+} else := [{"a list"}]
+
+lib.at(value, steps) := value if {
+	is_set(value)
+} else := found if {
+	found := lib.follow(value, steps)
+	found != null
+} else := {needed} if {
+	some i, step in steps
+	holder := lib.follow(value, array.slice(steps, 0, i))
+	holder != null
+	needed := lib.misfit(holder, step)
+} else := null
+
+lib.follow(value, steps) := object.get({"root": value}, array.concat(["root"], steps), null)
+
+lib.misfit(holder, step) := "an object" if {
+	is_string(step)
+	not is_object(holder)
+}
+
+lib.misfit(holder, step) := "a list" if {
+	is_number(step)
+	not is_array(holder)
+}

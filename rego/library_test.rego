@@ -1,0 +1,59 @@
+package gavel_test
+
+import data.gavel.lib
+
+test_clean_path[path] if {
+	some path, want in {
+		"/": "/",
+		"/a//b/./c/": "/a/b/c",
+		"/a/b/../../../c": "/c",
+		"/a/b/../c/../../d/e/..": "/d",
+		"/a/.../..b": "/a/.../..b",
+		`c:\a/..\b\`: "C:/b",
+		`C:\..`: "C:/",
+	}
+	lib.clean_path(path) == want
+}
+
+test_unjudgeable_paths[i] if {
+	some i, path in ["", "a/b", "~/a", `/a\b`, "/a\u0000", "C:a", `\\host\share`, "C:/a\u0000", 5, ["/a"]]
+	not lib.clean_path(path)
+}
+
+test_path_within_stops_at_a_separator if {
+	lib.path_within("/srv/data", "/srv/data/")
+	lib.path_within("/srv/data/x", "/")
+	lib.path_within("/srv/database", "/srv/data") == false
+}
+
+test_numbers_in_strings[text] if {
+	some text, want in {"19.99": 19.99, "-0": 0, "1E3": 1000, "9007199254740993": 9007199254740993}
+	lib.number(text) == want
+}
+
+test_strings_that_are_not_numbers[text] if {
+	some text in ["", " 1", "1\n", "+1", "01", "1.", ".5", "1_000", "0x10", "NaN", "1e401", "1e-401", "١"]
+	not lib.number(text)
+}
+
+test_paths_tell_absent_from_the_wrong_type if {
+	call := {"args": {"a": {"b": false}, "items": [{"n": 1}, {}, 7], "none": []}}
+	lib.arg(["a", "b"]) == [false] with input as call
+	lib.arg(["x", "y"]) == [null] with input as call
+	lib.arg(["items", 9]) == [null] with input as call
+	lib.arg(["a", "b", "c"]) == [{"an object"}] with input as call
+	lib.arg(["a", 0]) == [{"a list"}] with input as call
+	lib.each(lib.arg(["items"]), ["n"]) == [1, null, {"an object"}] with input as call
+	lib.each(lib.arg(["none"]), []) == [null] with input as call
+	lib.each(lib.arg(["a"]), ["a list"]) == [{"a list"}] with input as call
+}
+
+test_values_of_different_types_are_never_ordered[i] if {
+	some i, value in ["a", true, [], {}]
+	lib.outcome(value, {"op": "gt", "value": 5}) == "wrong type"
+}
+
+test_exact_keys_folds_as_unicode_does if {
+	lib.exact_keys([{"ſize": 1}], ["size"]).reason == "invalid_arguments"
+	lib.exact_keys([{"size": 1, "Other": 2}, null], ["size"]) == null
+}

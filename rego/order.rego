@@ -1,0 +1,34 @@
+package gavel
+
+# ---- The order of the steps. From here on, every compiled policy is the same. ----
+
+# The answer to the call in input: {"tool": NAME, "args": {...}}.
+decision := decide(data.gavel.tools[input.tool]) if input.tool in listed
+
+decision := decide(unlisted) if not input.tool in listed
+
+# Hiding comes before a tool's own verdict, and the limits of all_tools after it.
+decide(verdict) := lib.refusal("hidden", "(hidden)", "This tool is not available.") if {
+	hidden
+} else := {"effect": "allow", "limits": array.concat(verdict.limits, all_tools_limits)} if {
+	verdict.effect == "allow"
+} else := verdict
+
+unlisted := lib.verdict([], []) if {
+	default_effect == "allow"
+} else := lib.refusal("default_deny", "(default deny)", "The policy does not allow this tool.")
+
+# Whether input.tool is left out of tool lists.
+default hidden := false
+
+hidden if input.tool in hide_names
+
+hidden if {
+	some pattern in hide_patterns
+	regex.match(pattern, input.tool)
+}
+
+hidden if {
+	hide_unlisted
+	not input.tool in listed
+}

@@ -1,0 +1,31 @@
+package rego
+
+import (
+	_ "embed"
+	"strings"
+)
+
+var (
+	//go:embed order.rego
+	order string
+	//go:embed verdicts.rego
+	verdicts string
+	//go:embed conditions.rego
+	conditions string
+	//go:embed arguments.rego
+	arguments string
+	//go:embed paths.rego
+	paths string
+	//go:embed wording.rego
+	wording string
+)
+
+// Library returns the shared rules as Rego source with no package clause, to be appended to a
+// compiled policy.
+func Library() string {
+	var rules strings.Builder
+	for _, file := range []string{order, verdicts, conditions, arguments, paths, wording} {
+		rules.WriteString(strings.TrimPrefix(file, "package gavel\n"))
+	}
+	return rules.String()
+}

@@ -1,0 +1,75 @@
+package gavel
+
+# ---- Library: from conditions to a verdict. A check is null if it passes, else a refusal. ----
+
+lib.refusal(reason, rule, message) := {"effect": "deny", "reason": reason, "rule": rule, "message": message}
+
+# The first refusal wins. With none, the call is allowed if it fits its limits.
+# A caller that could not parse the arguments says why in input.args_error.
+lib.verdict(checks, limits) := lib.invalid_arguments(input.args_error) if {
+	is_string(input.args_error)
+} else := lib.invalid_arguments("The arguments must be a JSON object.") if {
+	not is_object(lib.args)
+} else := refusals[0] if {
+	refusals := [step | some step in array.concat(checks, limits); step.effect == "deny"]
+	count(refusals) > 0
+} else := {"effect": "allow", "limits": limits}
+
+lib.invalid_arguments(message) := lib.refusal("invalid_arguments", "(invalid arguments)", message)
+
+lib.deny_action(reason) := lib.refusal("action_deny", lib.rule(["action"]), message) if {
+	message := lib.text_or(reason, "The policy does not allow this tool.")
+}
+
+# Some servers read "Amount" as "amount", which would get a value past the rules.
+lib.exact_keys(holders, keys) := lib.invalid_arguments(min(messages)) if {
+	messages := {message |
+		some holder in holders
+		is_object(holder)
+		some sent in object.keys(holder)
+		some key in keys
+		sent != key
+		lower(upper(sent)) == lower(upper(key))
+		message := concat("", ["Write the argument \"", sent, "\" as \"", key, "\"."])
+	}
+	count(messages) > 0
+} else := null
+
+# Every condition must be true, of every element that it reads.
+lib.require(conditions, on_deny) := null if {
+	every condition in conditions {
+		condition.outcomes == {true}
+	}
+} else := refusal if {
+	failed := [condition.spec | some condition in conditions; false in condition.outcomes][0]
+	message := lib.text_or(on_deny, concat("", ["The policy requires that ", lib.describe(failed), "."]))
+	refusal := lib.refusal("require_failed", lib.rule(["require", lib.label(failed)]), message)
+} else := refusal if {
+	doubtful := [condition | some condition in conditions; condition.outcomes != {true}][0]
+	refusal := lib.refusal("unjudgeable", lib.rule(["require", lib.label(doubtful.spec)]), lib.doubt(doubtful))
+}
+
+# Some condition must be false, of every element that it reads.
+lib.deny_if(conditions, on_deny) := null if {
+	some condition in conditions
+	condition.outcomes == {false}
+} else := refusal if {
+	count(conditions) == 0
+	message := lib.text_or(on_deny, "The policy refuses every call of this tool.")
+	refusal := lib.refusal("deny_if_matched", lib.rule(["deny_if", "always"]), message)
+} else := refusal if {
+	doubtful := [condition | some condition in conditions; not true in condition.outcomes][0]
+	refusal := lib.refusal("unjudgeable", lib.rule(["deny_if", lib.label(conditions[0].spec)]), lib.doubt(doubtful))
+} else := refusal if {
+	matched := concat(" and ", [lib.describe(condition.spec) | some condition in conditions])
+	message := lib.text_or(on_deny, concat("", ["The policy refuses calls where ", matched, "."]))
+	refusal := lib.refusal("deny_if_matched", lib.rule(["deny_if", lib.label(conditions[0].spec)]), message)
+}
+
+# A limit whose amounts are arguments. They are handed over untouched: Rego's arithmetic rounds.
+lib.charge(values, limit) := object.union(limit, {"amounts": amounts}) if {
+	amounts := [amount | some value in values; amount := lib.number(value); amount >= 0]
+	count(amounts) == count(values)
+} else := lib.refusal("invalid_amount", limit.rule, message) if {
+	message := concat("", [limit.increment_from, " must be given, as a number that is not negative."])
+}

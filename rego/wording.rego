@@ -1,0 +1,66 @@
+package gavel
+
+# ---- Library: rule names and messages. No message holds an argument's value. ----
+
+lib.rule(parts) := concat("/", array.concat(["/tools", input.tool], parts))
+
+lib.label(spec) := concat("-", [spec.path, spec.op])
+
+lib.text_or(text, fallback) := text if {
+	text != ""
+} else := fallback
+
+lib.describe(spec) := concat(" ", [spec.path, "is given"]) if {
+	[spec.op, spec.value] == ["exists", true]
+} else := concat(" ", [spec.path, "is left out"]) if {
+	spec.op == "exists"
+} else := concat("", [spec.path, " ", lib.words.operators[spec.op], " ", lib.brief(json.marshal(spec.value)), absent]) if {
+	absent := {true: " (or is left out)", false: ""}[object.get(spec, "if_absent", false)]
+}
+
+lib.words.operators := {
+	"eq": "is",
+	"neq": "is not",
+	"in": "is one of",
+	"not_in": "is none of",
+	"lt": "is less than",
+	"lte": "is at most",
+	"gt": "is greater than",
+	"gte": "is at least",
+	"regex": "matches",
+	"contains": "contains",
+	"starts_with": "starts with",
+	"ends_with": "ends with",
+	"path_within": "is within",
+	"path_matches": "matches",
+}
+
+lib.brief(text) := text if {
+	count(text) <= 200
+} else := concat("", [substring(text, 0, 200), "..."])
+
+# Why a condition could not be judged.
+lib.doubt(condition) := concat("", [condition.spec.path, " must be ", lib.wanted(condition.spec), "."]) if {
+	"wrong type" in condition.outcomes
+} else := concat("", [condition.spec.path, " runs into a value that must be ", needed, "."]) if {
+	needed := min({name | some outcome in condition.outcomes; is_set(outcome); some name in outcome})
+}
+
+lib.wanted(spec) := "an absolute path, with backslashes only after a drive letter" if {
+	spec.op in {"path_within", "path_matches"}
+} else := lib.words.types[type_name(spec.value[0])] if {
+	spec.op in {"in", "not_in"}
+} else := "a string or a list of strings" if {
+	spec.op == "contains"
+	is_string(spec.value)
+} else := concat(" ", ["a list in which each element is", lib.words.types[type_name(spec.value)]]) if {
+	spec.op == "contains"
+} else := lib.words.types[type_name(spec.value)]
+
+lib.words.types := {
+	"string": "a string",
+	"number": "a number",
+	"boolean": "true or false",
+	"array": "a list",
+	"object": "an object",
+}

@@ -1,0 +1,37 @@
+package argpath
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Holder is an object among the arguments, with the keys that rules read from it.
+type Holder struct {
+	Steps []Step
+	Keys  []string
+}
+
+// Holders returns every object that the paths step through by key, in order of first use.
+func Holders(paths []Path) []Holder {
+	var holders []Holder
+	position := map[string]int{}
+	for _, path := range paths {
+		prefix := ""
+		for i, step := range path.Steps {
+			if step.Kind == Key {
+				if _, seen := position[prefix]; !seen {
+					position[prefix] = len(holders)
+					holders = append(holders, Holder{Steps: path.Steps[:i]})
+				}
+				holder := &holders[position[prefix]]
+				holder.Keys = append(holder.Keys, step.Key)
+			}
+			prefix += fmt.Sprintf("%d%q%d/", step.Kind, step.Key, step.Index)
+		}
+	}
+	for i := range holders {
+		slices.Sort(holders[i].Keys)
+		holders[i].Keys = slices.Compact(holders[i].Keys)
+	}
+	return holders
+}

@@ -1,0 +1,111 @@
+// Package emit translates a policy to Rego. Names and values become AST terms; the evaluator takes
+// those terms as they are, and the printer renders the same ones.
+package emit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/translate/internal/argpath"
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/pattern"
+)
+
+// binding is "name := value", under a comment that gives its place in the policy.
+type binding struct {
+	comment string
+	name    string
+	value   *ast.Term
+}
+
+// verdictName is the last binding of each tool.
+const verdictName = "verdict"
+
+// constants are what order.rego reads from a policy.
+func constants(policy *model.Policy) []binding {
+	effect := "deny"
+	if policy.DefaultAllow {
+		effect = "allow"
+	}
+	var names, patterns []string
+	for _, name := range policy.Hide {
+		if model.IsWildcard(name) {
+			patterns = append(patterns, pattern.ToolName(name))
+		} else {
+			names = append(names, name)
+		}
+	}
+	listed := slices.Sorted(maps.Keys(policy.Tools))
+	hidePlace := "/hide"
+	nothingPasses := slices.ContainsFunc(policy.AllTools, model.Limit.NeverFits)
+	if policy.HideDenied {
+		hidePlace = "/hide and /hide_denied"
+		for _, name := range listed {
+			if nothingPasses || policy.Tools[name].Impassable() {
+				names = append(names, name)
+			}
+		}
+	}
+	var limits []*ast.Term
+	for _, limit := range policy.AllTools {
+		limits = append(limits, limitTerm("/all_tools", limit))
+	}
+	return []binding{
+		{"/default", "default_effect", ast.StringTerm(effect)},
+		{hidePlace, "hide_names", ast.SetTerm(stringTerms(names)...)},
+		{"/hide, the names with *", "hide_patterns", ast.ArrayTerm(stringTerms(patterns)...)},
+		{"/hide_denied, for the tools that /tools does not list", "hide_unlisted", ast.BooleanTerm(policy.HideDenied && (nothingPasses || !policy.DefaultAllow))},
+		{"/all_tools/limits", "all_tools_limits", ast.ArrayTerm(limits...)},
+		{"/tools", "listed", ast.SetTerm(stringTerms(listed)...)},
+	}
+}
+
+// steps are a tool's rules, in the order in which they may refuse a call.
+func steps(tool *model.Tool) []binding {
+	place := "/tools/" + tool.Name
+	if tool.Deny {
+		return []binding{{place + "/action", verdictName, call("deny_action", ast.StringTerm(tool.Reason))}}
+	}
+
+	var checks, limits []binding
+	for i, holder := range argpath.Holders(tool.Paths()) {
+		checks = append(checks, binding{
+			"A key that these rules read may not come in another letter case.",
+			fmt.Sprintf("keys_%d", i),
+			call("exact_keys", valuesAt(holder.Steps), ast.ArrayTerm(stringTerms(holder.Keys)...)),
+		})
+	}
+	checks = append(checks, predicates(place, "require", tool.Require)...)
+	checks = append(checks, predicates(place, "deny_if", tool.DenyIf)...)
+	for i, limit := range tool.Limits {
+		limits = append(limits, binding{place + "/" + limit.Place, fmt.Sprintf("limit_%d", i), limitTerm(place, limit)})
+	}
+	return append(slices.Concat(checks, limits), binding{name: verdictName, value: call("verdict", variables(checks), variables(limits))})
+}
+
+func predicates(place, field string, list []model.Predicate) []binding {
+	var bindings []binding
+	for i, predicate := range list {
+		var conditions []*ast.Term
+		for _, condition := range predicate.Conditions {
+			conditions = append(conditions, conditionTerm(condition))
+		}
+		bindings = append(bindings, binding{
+			fmt.Sprintf("%s/%s/%d", place, field, i),
+			fmt.Sprintf("%s_%d", field, i),
+			call(field, ast.ArrayTerm(conditions...), ast.StringTerm(predicate.OnDeny)),
+		})
+	}
+	return bindings
+}
+
+func variables(bindings []binding) *ast.Term {
+	var names []*ast.Term
+	for _, b := range bindings {
+		names = append(names, ast.VarTerm(b.name))
+	}
+	return ast.ArrayTerm(names...)
+}

@@ -1,0 +1,113 @@
+package emit
+
+import (
+	"math/big"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/translate/internal/argpath"
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+// call invokes a function of the library.
+func call(function string, args ...*ast.Term) *ast.Term {
+	operator := ast.RefTerm(ast.VarTerm("lib"), ast.StringTerm(function))
+	return ast.CallTerm(append([]*ast.Term{operator}, args...)...)
+}
+
+func field(name string, value *ast.Term) [2]*ast.Term { return ast.Item(ast.StringTerm(name), value) }
+
+func stringTerms(texts []string) []*ast.Term {
+	terms := make([]*ast.Term, len(texts))
+	for i, text := range texts {
+		terms[i] = ast.StringTerm(text)
+	}
+	return terms
+}
+
+func conditionTerm(c model.Condition) *ast.Term {
+	spec := [][2]*ast.Term{
+		field("path", ast.StringTerm(c.Path.Text)),
+		field("op", ast.StringTerm(c.Op)),
+		field("value", valueTerm(c.Value)),
+	}
+	if c.Pattern != "" {
+		spec = append(spec, field("pattern", ast.StringTerm(c.Pattern)))
+	}
+	if c.IfAbsent {
+		spec = append(spec, field("if_absent", ast.BooleanTerm(true)))
+	}
+	return call("condition", valuesAt(c.Path.Steps), ast.ObjectTerm(spec...))
+}
+
+// valuesAt reads a path: lib.arg up to the first [*], and lib.each from each [*] to the next.
+func valuesAt(steps []argpath.Step) *ast.Term {
+	start := len(steps)
+	for start > 0 && steps[start-1].Kind != argpath.Each {
+		start--
+	}
+	var tail []*ast.Term
+	for _, step := range steps[start:] {
+		if step.Kind == argpath.Index {
+			tail = append(tail, ast.IntNumberTerm(step.Index))
+		} else {
+			tail = append(tail, ast.StringTerm(step.Key))
+		}
+	}
+	if start == 0 {
+		return call("arg", ast.ArrayTerm(tail...))
+	}
+	return call("each", valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
+}
+
+func limitTerm(place string, limit model.Limit) *ast.Term {
+	spec := [][2]*ast.Term{
+		field("rule", ast.StringTerm(place+"/limits/"+limit.Counter)),
+		field("counter", ast.StringTerm(limit.Counter)),
+		field("max", decimalTerm(limit.Max)),
+		field("window", ast.StringTerm(limit.Window)),
+		field("scope", ast.StringTerm(limit.Scope)),
+	}
+	if limit.RefundFailed {
+		spec = append(spec, field("refund_failed", ast.BooleanTerm(true)))
+	}
+	if limit.OnDeny != "" {
+		spec = append(spec, field("on_deny", ast.StringTerm(limit.OnDeny)))
+	}
+	if from := limit.IncrementFrom; from != nil {
+		spec = append(spec, field("increment_from", ast.StringTerm(from.Text)))
+		return call("charge", valuesAt(from.Steps), ast.ObjectTerm(spec...))
+	}
+	return ast.ObjectTerm(append(spec, field("amounts", ast.ArrayTerm(decimalTerm(limit.Increment))))...)
+}
+
+func decimalTerm(n *big.Rat) *ast.Term {
+	places, _ := n.FloatPrec() // Always exact: n was read from a decimal.
+	return ast.NewTerm(ast.Number(n.FloatString(places)))
+}
+
+func valueTerm(node *syntax.Node) *ast.Term {
+	switch node.Kind {
+	case syntax.String:
+		return ast.StringTerm(node.Text)
+	case syntax.Number:
+		return ast.NewTerm(ast.Number(node.Text))
+	case syntax.Bool:
+		return ast.BooleanTerm(node.Text == "true")
+	case syntax.List:
+		elements := make([]*ast.Term, len(node.Elements))
+		for i, element := range node.Elements {
+			elements[i] = valueTerm(element)
+		}
+		return ast.ArrayTerm(elements...)
+	case syntax.Object:
+		members := make([][2]*ast.Term, len(node.Members))
+		for i, member := range node.Members {
+			members[i] = field(member.Name.Text, valueTerm(member.Value))
+		}
+		return ast.ObjectTerm(members...)
+	default:
+		return ast.NullTerm()
+	}
+}

@@ -1,0 +1,135 @@
+// Package lint warns of rules that are valid but do not do what they seem to.
+package lint
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gavel-mcp/gavel/translate/internal/argpath"
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/pattern"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+// Check records the warnings for a valid policy.
+func Check(policy *model.Policy, found *syntax.Findings) {
+	hidden := hiddenBy(policy.Hide)
+	checkLimits(policy.AllTools, found)
+	for _, tool := range policy.Tools {
+		hasRules := len(tool.Require)+len(tool.DenyIf)+len(tool.Limits) > 0
+		switch {
+		case hidden(tool.Name):
+			if hasRules || !tool.Deny {
+				found.Addf(tool.Offset, "%q is hidden, so it is refused and its entry never applies", tool.Name)
+			}
+		case tool.Deny:
+			if hasRules {
+				found.Addf(tool.Offset, `%q has "action": "deny", so its other rules never apply`, tool.Name)
+			}
+		default:
+			checkPredicates(tool, found)
+			checkLimits(tool.Limits, found)
+			checkSessionOnly(tool, policy.AllTools, found)
+			checkSpellings(tool, found)
+			if tool.Reason != "" {
+				found.Addf(tool.Offset, `%q is allowed, so its "reason" is never shown; did you mean to add "action": "deny"?`, tool.Name)
+			}
+		}
+	}
+}
+
+func hiddenBy(hide []string) func(name string) bool {
+	var wildcards []*regexp.Regexp
+	for _, name := range hide {
+		if model.IsWildcard(name) {
+			wildcards = append(wildcards, regexp.MustCompile(pattern.ToolName(name)))
+		}
+	}
+	return func(name string) bool {
+		_, exact := slices.BinarySearch(hide, name)
+		return exact || slices.ContainsFunc(wildcards, func(re *regexp.Regexp) bool { return re.MatchString(name) })
+	}
+}
+
+func checkPredicates(tool *model.Tool, found *syntax.Findings) {
+	for _, predicate := range tool.Require {
+		if predicate.Always() {
+			found.Addf(predicate.Offset, "a require with no conditions always holds, so it refuses nothing")
+		}
+		if slices.ContainsFunc(predicate.Conditions, model.Condition.NeverTrue) {
+			found.Addf(predicate.Offset, "nothing is in an empty list, so this refuses every call")
+		}
+	}
+	required := requiredPaths(tool)
+	for i, predicate := range tool.DenyIf {
+		if predicate.Always() && (i < len(tool.DenyIf)-1 || len(tool.Limits) > 0) {
+			found.Addf(predicate.Offset, "a deny_if with no conditions refuses every call, so the rules after it never apply")
+		}
+		for _, c := range predicate.Conditions {
+			switch {
+			case c.NeverTrue():
+				found.Addf(c.Offset, "nothing is in an empty list, so this rule never applies")
+			case c.Op != "exists" && !c.AbsenceStated && !slices.ContainsFunc(required, passesThrough(c.Path)):
+				found.Addf(c.Offset, `a call that leaves out %q gets past this rule; require the argument, or set "if_absent" to true (refuse) or false (allow)`, c.Path.Text)
+			}
+		}
+	}
+}
+
+// requiredPaths returns the paths without which a call is refused.
+func requiredPaths(tool *model.Tool) []argpath.Path {
+	var paths []argpath.Path
+	for _, predicate := range tool.Require {
+		for _, c := range predicate.Conditions {
+			if !c.WhenAbsent() {
+				paths = append(paths, c.Path)
+			}
+		}
+	}
+	for _, predicate := range tool.DenyIf {
+		if len(predicate.Conditions) == 1 && predicate.Conditions[0].WhenAbsent() {
+			paths = append(paths, predicate.Conditions[0].Path)
+		}
+	}
+	for _, limit := range tool.Limits {
+		if limit.IncrementFrom != nil {
+			paths = append(paths, *limit.IncrementFrom)
+		}
+	}
+	return paths
+}
+
+func passesThrough(prefix argpath.Path) func(argpath.Path) bool {
+	return func(path argpath.Path) bool {
+		return len(path.Steps) >= len(prefix.Steps) && slices.Equal(path.Steps[:len(prefix.Steps)], prefix.Steps)
+	}
+}
+
+func checkLimits(limits []model.Limit, found *syntax.Findings) {
+	for _, limit := range limits {
+		if limit.NeverFits() {
+			found.Addf(limit.Offset, "each call charges more than max, so this limit refuses every call")
+		}
+	}
+}
+
+func checkSessionOnly(tool *model.Tool, allTools []model.Limit, found *syntax.Findings) {
+	outlastsSession := func(limit model.Limit) bool { return limit.Scope != "session" }
+	if len(tool.Limits) > 0 && !slices.ContainsFunc(tool.Limits, outlastsSession) && !slices.ContainsFunc(allTools, outlastsSession) {
+		found.Addf(tool.Limits[0].Offset, `%q is limited only per session, and a client can open a new one; add a limit with "scope": "grant"`, tool.Name)
+	}
+}
+
+func checkSpellings(tool *model.Tool, found *syntax.Findings) {
+	for _, holder := range argpath.Holders(tool.Paths()) {
+		spelling := map[string]string{}
+		for _, key := range holder.Keys {
+			folded := strings.ToLower(strings.ToUpper(key))
+			if other, clash := spelling[folded]; clash {
+				found.Addf(tool.Offset, "the rules read both %q and %q, so a call with either is refused as ambiguous", other, key)
+			}
+			spelling[folded] = key
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package parse
+
+import (
+	"cmp"
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+const (
+	// rateLimitPrefix starts the name of each rate_limit's counter. Stored totals depend on it.
+	rateLimitPrefix = "rate_limit:"
+	maxWindow       = 1_000_000_000
+)
+
+var (
+	jsonNumber  = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
+	one         = big.NewRat(1, 1)
+	million     = big.NewRat(1e6, 1)
+	maxAmount   = big.NewRat(1e12, 1)
+	windowNames = map[string]string{"1": "second", "60": "minute", "3600": "hour", "86400": "day", "604800": "week"}
+)
+
+func (r reader) limits(node *syntax.Node) []model.Limit {
+	var limits []model.Limit
+	for i, element := range r.list(node, "limits") {
+		limit := r.limit(element)
+		limit.Place = fmt.Sprintf("limits/%d", i)
+		limits = append(limits, limit)
+	}
+	return limits
+}
+
+func (r reader) limit(node *syntax.Node) model.Limit {
+	f := r.object(node, LimitShape)
+	limit := model.Limit{
+		Offset:       node.Offset,
+		Counter:      r.name(f["counter"], "a counter name"),
+		Max:          r.max(f["max"]),
+		Window:       r.window(f["window"]),
+		Scope:        cmp.Or(r.keyword(f["scope"], "scope", Scopes), "grant"),
+		Increment:    cmp.Or(r.amount(f["increment"], "increment"), one),
+		RefundFailed: r.flag(f["refund_failed"], "refund_failed"),
+		OnDeny:       r.text(f["on_deny"], "on_deny"),
+	}
+	if strings.HasPrefix(limit.Counter, rateLimitPrefix) {
+		r.Addf(f["counter"].Offset, "counter names that start with %q belong to rate_limit; choose another", rateLimitPrefix)
+	}
+	if from := f["increment_from"]; from != nil {
+		if f["increment"] != nil {
+			r.Addf(from.Offset, `a limit takes "increment" or "increment_from", not both`)
+		}
+		limit.Increment, limit.IncrementFrom = nil, new(r.path(from, "increment_from"))
+	}
+	return limit
+}
+
+func (r reader) rateLimit(node *syntax.Node, tool string) model.Limit {
+	var f fields
+	count, window, short := strings.Cut(node.Text, "/")
+	switch {
+	case node.Kind == syntax.Object:
+		f = r.object(node, RateLimitShape)
+	case short:
+		part := func(text string) *syntax.Node {
+			return &syntax.Node{Kind: syntax.String, Offset: node.Offset, Text: strings.TrimSpace(text)}
+		}
+		f = fields{"max": part(count), "window": part(window)}
+	default:
+		r.Addf(node.Offset, `write rate_limit as "10/minute" or {"max": 10, "window": 60}`)
+	}
+	return model.Limit{
+		Offset:    node.Offset,
+		Place:     "rate_limit",
+		Counter:   rateLimitPrefix + tool,
+		Max:       r.max(f["max"]),
+		Window:    r.window(f["window"]),
+		Scope:     "session",
+		Increment: one,
+	}
+}
+
+// number reads a number, quoted or not. It returns nil for anything else.
+func number(node *syntax.Node) *big.Rat {
+	if !jsonNumber.MatchString(node.Text) || !syntax.NumberFits(node.Text) {
+		return nil
+	}
+	n, _ := new(big.Rat).SetString(node.Text)
+	return n
+}
+
+func (r reader) amount(node *syntax.Node, what string) *big.Rat {
+	if node == nil {
+		return nil
+	}
+	n := number(node)
+	if n == nil || n.Sign() < 0 || n.Cmp(maxAmount) > 0 {
+		r.Addf(node.Offset, "%s must be a number from 0 to 10^12, written as in 1500 or 19.99", what)
+		return nil
+	}
+	return n
+}
+
+func (r reader) max(node *syntax.Node) *big.Rat {
+	n := r.amount(node, "max")
+	if n != nil && !new(big.Rat).Mul(n, million).IsInt() {
+		r.Addf(node.Offset, "max may have at most six decimal places")
+	}
+	return n
+}
+
+func (r reader) window(node *syntax.Node) string {
+	if node == nil {
+		return ""
+	}
+	seconds := number(node)
+	if seconds == nil && node.Kind == syntax.String {
+		return r.keyword(node, "window", Windows)
+	}
+	if seconds == nil || !seconds.IsInt() || seconds.Sign() <= 0 || seconds.Cmp(big.NewRat(maxWindow, 1)) > 0 {
+		r.Addf(node.Offset, "window must be whole seconds from 1 to 10^9, or one of: %s", strings.Join(Windows, ", "))
+		return ""
+	}
+	return cmp.Or(windowNames[seconds.RatString()], seconds.RatString())
+}
+
+// distinctTotals refuses limits that would charge one total twice in a call.
+func (r reader) distinctTotals(limits, allTools []model.Limit) {
+	type total struct{ counter, scope, window string }
+	seen := map[total]bool{}
+	for i, limit := range slices.Concat(allTools, limits) {
+		key := total{limit.Counter, limit.Scope, limit.Window}
+		if seen[key] && i >= len(allTools) && limit.Counter != "" && limit.Window != "" {
+			r.Addf(limit.Offset, "a call would charge the counter %q twice with this scope and window (all_tools counts too); rename one", limit.Counter)
+		}
+		seen[key] = true
+	}
+}

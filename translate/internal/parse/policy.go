@@ -1,0 +1,129 @@
+// Package parse validates a policy's syntax tree and builds its model.
+package parse
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gavel-mcp/gavel/translate/internal/argpath"
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+// Policy records every error under root. The model is meaningful only if there is none.
+func Policy(root *syntax.Node, found *syntax.Findings) *model.Policy {
+	r := reader{found}
+	if isToolsFragment(root) {
+		r.Addf(root.Offset, `this is a fragment of a policy; wrap it in "tools": {"version": "1", "default": "deny", "tools": { ... }}`)
+		return nil
+	}
+	f := r.object(root, PolicyShape)
+	if v := f["version"]; v != nil && v.Text != "1" {
+		r.Addf(v.Offset, `this Gavel reads only "version": "1"`)
+	}
+	r.text(f["description"], "description")
+	r.text(f["$schema"], "$schema")
+
+	policy := &model.Policy{
+		DefaultAllow: r.keyword(f["default"], "default", Effects) == "allow",
+		HideDenied:   r.flag(f["hide_denied"], "hide_denied"),
+		Hide:         r.hide(f["hide"]),
+		AllTools:     r.allTools(f["all_tools"]),
+	}
+	policy.Tools = r.tools(f["tools"], policy.AllTools)
+	return policy
+}
+
+// isToolsFragment recognises {"tool_name": {...}} pasted as a whole file.
+func isToolsFragment(root *syntax.Node) bool {
+	return len(root.Members) > 0 && !slices.ContainsFunc(root.Members, func(member syntax.Member) bool {
+		return member.Value.Kind != syntax.Object || slices.Contains(PolicyShape.Fields(), strings.ToLower(member.Name.Text))
+	})
+}
+
+func (r reader) hide(node *syntax.Node) []string {
+	var names []string
+	for _, element := range r.list(node, "hide") {
+		names = append(names, r.name(element, "a tool name"))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+const maxNameLength = 1024
+
+// name reads the name of a tool or counter, which is matched exactly.
+func (r reader) name(node *syntax.Node, what string) string {
+	if !r.is(node, syntax.String, what) {
+		return ""
+	}
+	switch {
+	case node.Text == "":
+		r.Addf(node.Offset, "%s cannot be empty", what)
+	case len(node.Text) > maxNameLength:
+		r.Addf(node.Offset, "%s may have at most %d bytes", what, maxNameLength)
+	case argpath.Padded(node.Text):
+		r.Addf(node.Offset, "%+q has space or an invisible character around it; %s is matched exactly", node.Text, what)
+	}
+	return node.Text
+}
+
+func (r reader) allTools(node *syntax.Node) []model.Limit {
+	limits := r.limits(r.object(node, AllToolsShape)["limits"])
+	for _, limit := range limits {
+		if limit.IncrementFrom != nil {
+			r.Addf(limit.Offset, `"increment_from" cannot be used in all_tools, since tools differ in their arguments; put the limit on each tool`)
+		}
+	}
+	r.distinctTotals(limits, nil)
+	return limits
+}
+
+func (r reader) tools(node *syntax.Node, allTools []model.Limit) map[string]*model.Tool {
+	if node != nil && node.Kind == syntax.List {
+		r.Addf(node.Offset, `tools must be an object, not a list; write {"tool_name": {}}`)
+		return nil
+	}
+	if !r.is(node, syntax.Object, "tools") {
+		return nil
+	}
+	tools := make(map[string]*model.Tool, len(node.Members))
+	for _, member := range node.Members {
+		name := r.name(member.Name, "a tool name")
+		if model.IsWildcard(name) {
+			r.Addf(member.Name.Offset, `%q is not an exact tool name; for limits on every tool use "all_tools", and "hide" takes wildcards`, name)
+		}
+		if tools[name] != nil {
+			r.Addf(member.Name.Offset, "the tool %q is given twice; merge its rules", name)
+		}
+		tools[name] = r.tool(member)
+		r.distinctTotals(tools[name].Limits, allTools)
+	}
+	return tools
+}
+
+func (r reader) tool(member syntax.Member) *model.Tool {
+	f := r.object(member.Value, ToolShape)
+	r.text(f["description"], "description")
+	tool := &model.Tool{
+		Offset:  member.Name.Offset,
+		Name:    member.Name.Text,
+		Deny:    r.action(f["action"]) == "deny",
+		Reason:  r.text(f["reason"], "reason"),
+		Require: r.predicates(f["require"], "require"),
+		DenyIf:  r.predicates(f["deny_if"], "deny_if"),
+		Limits:  r.limits(f["limits"]),
+	}
+	if node := f["rate_limit"]; node != nil {
+		tool.Limits = append(tool.Limits, r.rateLimit(node, tool.Name))
+	}
+	return tool
+}
+
+func (r reader) action(node *syntax.Node) string {
+	if node != nil && strings.EqualFold(node.Text, "require_approval") {
+		r.Addf(node.Offset, `this version of Gavel does not enforce "require_approval"; use "deny" to refuse the calls`)
+		return ""
+	}
+	return r.keyword(node, "action", Effects)
+}

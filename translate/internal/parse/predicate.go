@@ -1,0 +1,119 @@
+package parse
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	resyntax "regexp/syntax"
+
+	"github.com/gavel-mcp/gavel/translate/internal/argpath"
+	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/pattern"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+func (r reader) predicates(node *syntax.Node, what string) []model.Predicate {
+	var predicates []model.Predicate
+	for _, element := range r.list(node, what) {
+		f := r.object(element, PredicateShape)
+		predicate := model.Predicate{Offset: element.Offset, OnDeny: r.text(f["on_deny"], "on_deny")}
+		for _, condition := range r.list(f["conditions"], "conditions") {
+			predicate.Conditions = append(predicate.Conditions, r.condition(condition))
+		}
+		predicates = append(predicates, predicate)
+	}
+	return predicates
+}
+
+func (r reader) condition(node *syntax.Node) model.Condition {
+	f := r.object(node, ConditionShape)
+	condition := model.Condition{
+		Offset:        node.Offset,
+		Path:          r.path(f["path"], "path"),
+		Op:            r.keyword(f["op"], "op", Operators),
+		Value:         f["value"],
+		IfAbsent:      r.flag(f["if_absent"], "if_absent"),
+		AbsenceStated: f["if_absent"] != nil,
+	}
+	if condition.Op == "exists" && condition.AbsenceStated {
+		r.Addf(f["if_absent"].Offset, `"if_absent" has no effect on "exists"; remove it`)
+	}
+	if condition.Op != "" && condition.Value != nil {
+		r.value(&condition)
+	}
+	return condition
+}
+
+func (r reader) path(node *syntax.Node, what string) argpath.Path {
+	if !r.is(node, syntax.String, what) {
+		return argpath.Path{}
+	}
+	path, err := argpath.Parse(node.Text)
+	if err != nil {
+		r.Addf(node.Offset, "%v", err)
+	}
+	return path
+}
+
+// value checks that a condition's value suits its operator.
+func (r reader) value(c *model.Condition) {
+	what := fmt.Sprintf("the value of %q", c.Op)
+	switch c.Op {
+	case "eq", "neq", "contains":
+		r.comparable(c.Value)
+	case "in", "not_in":
+		for _, element := range r.list(c.Value, what) {
+			r.comparable(element)
+			if first := c.Value.Elements[0].Kind; element.Kind != first && element.Kind != syntax.Null && first != syntax.Null {
+				r.Addf(element.Offset, "the list must be of one type; this is %s and its first element is %s", element.Kind, first)
+			}
+		}
+	case "lt", "lte", "gt", "gte":
+		r.is(c.Value, syntax.Number, what)
+	case "exists":
+		r.is(c.Value, syntax.Bool, what)
+	default:
+		if !r.is(c.Value, syntax.String, what) {
+			return
+		}
+		if err := checkText(c); err != nil {
+			r.Addf(c.Value.Offset, "%v", err)
+		}
+	}
+}
+
+func checkText(c *model.Condition) (err error) {
+	switch c.Op {
+	case "regex":
+		_, err = regexp.Compile(c.Value.Text)
+		if bad, ok := errors.AsType[*resyntax.Error](err); ok {
+			return fmt.Errorf("not an RE2 pattern: %s at %q (RE2 has no lookaround or backreferences)", bad.Code, bad.Expr)
+		}
+	case "path_within":
+		err = pattern.CheckAbsolute(c.Value.Text)
+	case "path_matches":
+		c.Pattern, err = pattern.Glob(c.Value.Text)
+	}
+	return err
+}
+
+func (r reader) comparable(value *syntax.Node) {
+	if value.Kind == syntax.Null {
+		r.Addf(value.Offset, `a null argument counts as absent, so null equals nothing; use "op": "exists"`)
+	}
+	r.distinctKeys(value)
+}
+
+func (r reader) distinctKeys(value *syntax.Node) {
+	for _, element := range value.Elements {
+		r.distinctKeys(element)
+	}
+	seen := map[string]bool{}
+	for _, member := range value.Members {
+		if seen[member.Name.Text] {
+			r.Addf(member.Name.Offset, "%q is given twice in this value; keep one", member.Name.Text)
+		}
+		seen[member.Name.Text] = true
+		r.distinctKeys(member.Value)
+	}
+}

@@ -1,0 +1,59 @@
+package parse
+
+import "slices"
+
+// Shape is one kind of object in a policy.
+type Shape struct {
+	// Name completes "in ...".
+	Name     string
+	Required []string
+	Optional []string
+	// Unsupported are fields of the format that Gavel does not enforce, and so rejects.
+	Unsupported []string
+}
+
+// Fields returns the fields that the object may have.
+func (s Shape) Fields() []string { return slices.Concat(s.Required, s.Optional) }
+
+// The objects of a policy. A test holds the JSON Schema to these and to the keywords.
+var (
+	PolicyShape = Shape{
+		Name:        "the policy",
+		Required:    []string{"version", "default"},
+		Optional:    []string{"hide", "hide_denied", "all_tools", "tools", "description", "$schema"},
+		Unsupported: []string{"rego", "mode"},
+	}
+	AllToolsShape = Shape{Name: "all_tools", Optional: []string{"limits"}}
+	ToolShape     = Shape{
+		Name:        "a tool",
+		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "description"},
+		Unsupported: []string{"require_approval_if", "pin", "log_args"},
+	}
+	PredicateShape = Shape{Name: "a predicate", Required: []string{"conditions"}, Optional: []string{"on_deny"}}
+	ConditionShape = Shape{Name: "a condition", Required: []string{"path", "op", "value"}, Optional: []string{"if_absent"}}
+	LimitShape     = Shape{
+		Name:     "a limit",
+		Required: []string{"counter", "max", "window"},
+		Optional: []string{"scope", "increment", "increment_from", "refund_failed", "on_deny"},
+	}
+	RateLimitShape = Shape{Name: "rate_limit", Required: []string{"max", "window"}}
+)
+
+// The keywords of a policy.
+var (
+	Effects   = []string{"allow", "deny"}
+	Scopes    = []string{"grant", "session", "server", "policy", "global"}
+	Windows   = []string{"second", "minute", "hour", "day", "week", "month"}
+	Operators = []string{
+		"eq", "neq", "in", "not_in", "lt", "lte", "gt", "gte", "regex", "contains", "exists",
+		"starts_with", "ends_with", "path_within", "path_matches",
+	}
+)
+
+// synonyms are words from other tools and languages, with ours for each. They are only suggested.
+var synonyms = map[string]string{
+	"==": "eq", "=": "eq", "equals": "eq", "!=": "neq", "ne": "neq", "not_equals": "neq",
+	"<": "lt", "<=": "lte", "le": "lte", ">": "gt", ">=": "gte", "ge": "gte",
+	"nin": "not_in", "matches": "regex", "glob": "path_matches", "operator": "op",
+	"block": "deny", "permit": "allow", "message": "on_deny", "daily": "day", "s": "second", "h": "hour",
+}

@@ -1,0 +1,31 @@
+// Package syntax reads JSON as people save it, into a tree that remembers where each value stood.
+package syntax
+
+// Kind is a JSON type. Its text completes "must be ...".
+type Kind string
+
+// The JSON types.
+const (
+	Null   Kind = "null"
+	Bool   Kind = "true or false"
+	Number Kind = "a number"
+	String Kind = "a string"
+	List   Kind = "a list"
+	Object Kind = "an object"
+)
+
+// Node is one JSON value. Marshalling it leaves the position out, so equal values marshal alike.
+type Node struct {
+	Kind   Kind
+	Offset int `json:"-"`
+	// Text is a string's content, or the literal of a number or boolean.
+	Text     string  `json:",omitempty"`
+	Elements []*Node `json:",omitempty"`
+	// Members are in file order, repeated names included.
+	Members []Member `json:",omitempty"`
+}
+
+// Member is a name and its value in an object.
+type Member struct {
+	Name, Value *Node
+}
