@@ -31,14 +31,24 @@ func Source(policy *model.Policy, version string) ([]byte, error) {
 		out.WriteString("\n" + constant.source())
 	}
 	for _, name := range slices.Sorted(maps.Keys(policy.Tools)) {
-		var body []string
-		for _, step := range steps(policy.Tools[name]) {
-			body = append(body, step.source())
-		}
-		fmt.Fprintf(&out, "\n%stools[%s] := %s if {\n%s}\n", comment("/tools/"+name), quote(name), verdictName, strings.Join(body, "\n"))
+		out.WriteString("\n" + toolRule(policy.Tools[name]))
 	}
 	out.WriteString(rego.Library())
 	return format.SourceWithOpts("policy.rego", []byte(out.String()), format.Opts{RegoVersion: ast.RegoV1})
+}
+
+func toolRule(tool *model.Tool) string {
+	key, bindings := quote(tool.Name), steps(tool)
+	if escapeUnprintable(tool.Name) != tool.Name {
+		// In a rule's head, OPA's formatter would write escapes that its parser cannot read.
+		key = "name"
+		bindings = slices.Insert(bindings, 0, binding{name: key, value: ast.StringTerm(tool.Name)})
+	}
+	var body []string
+	for _, b := range bindings {
+		body = append(body, b.source())
+	}
+	return fmt.Sprintf("%stools[%s] := %s if {\n%s}\n", comment("/tools/"+tool.Name), key, verdictName, strings.Join(body, "\n"))
 }
 
 func (b binding) source() string {
