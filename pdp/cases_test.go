@@ -1,0 +1,108 @@
+package pdp_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func eachSection(t *testing.T, pattern string, run func(t *testing.T, section string)) {
+	t.Helper()
+	files, _ := filepath.Glob(pattern)
+	if len(files) == 0 {
+		t.Fatalf("no files match %s", pattern)
+	}
+	for _, file := range files {
+		archive, err := txtar.ParseFile(file)
+		check(t, err)
+		for _, section := range archive.Files {
+			t.Run(section.Name, func(t *testing.T) { run(t, strings.TrimSpace(string(section.Data))) })
+		}
+	}
+}
+
+func TestConditions(t *testing.T) {
+	reasons := map[string]map[string]string{
+		"true":        {"require": "allowed", "deny_if": "deny_if_matched"},
+		"false":       {"require": "require_failed", "deny_if": "allowed"},
+		"some":        {"require": "require_failed", "deny_if": "deny_if_matched"},
+		"unjudgeable": {"require": "unjudgeable", "deny_if": "unjudgeable"},
+	}
+	eachSection(t, "testdata/conditions.txtar", func(t *testing.T, section string) {
+		condition, calls, _ := strings.Cut(section, "\n")
+		policy := fmt.Sprintf(`{"version": "1", "default": "deny", "tools": {
+			"require": {"require": [{"conditions": [%s]}]},
+			"deny_if": {"deny_if": [{"conditions": [%[1]s]}]}}}`, condition)
+		s, opa := open(t, policy), newStockOPA(t, policy)
+		for line := range strings.SplitSeq(calls, "\n") {
+			outcome, arguments, _ := strings.Cut(line, " ")
+			for _, tool := range []string{"require", "deny_if"} {
+				response := s.call(tool, arguments)
+				if want := reasons[outcome][tool]; word(response.GetReason()) != want {
+					t.Errorf("%s under %s: got %v, want %s", line, tool, response, want)
+				}
+				opa.expectSame(tool, arguments, response)
+			}
+		}
+	})
+}
+
+var callLine = regexp.MustCompile(`^(?:server=(\S+) )?(?:grant=(\S+) )?(?:session=(\S+) )?(\S+) (?:(.*) )?=> (.*?)(?: \| (.*))?$`)
+
+func TestCases(t *testing.T) {
+	eachSection(t, "testdata/cases/*.txtar", func(t *testing.T, section string) {
+		policy, calls, _ := strings.Cut(section, "\n\n")
+		s, opa := open(t, policy), newStockOPA(t, policy)
+		for line := range strings.SplitSeq(calls, "\n") {
+			m := callLine.FindStringSubmatch(line)
+			if m == nil {
+				t.Fatalf("cannot read %q", line)
+			}
+			request := &gavelv1.DecideRequest{Server: m[1], Grant: m[2], Session: m[3], Tool: m[4], ArgumentsJson: m[5], DryRun: true}
+			dry := s.ask(request)
+			request.DryRun = false
+			for _, response := range []*gavelv1.DecideResponse{dry, s.ask(request)} {
+				got := strings.TrimSpace(word(response.GetEffect()) + " " + response.GetRule())
+				if got != m[6] || !strings.Contains(response.GetMessage(), m[7]) {
+					t.Errorf("%s\ngot %v", line, response)
+				}
+			}
+			if hidden := dry.GetRule() == "(hidden)"; s.lists(m[4]) == hidden {
+				t.Errorf("%s: listing and calling disagree", line)
+			}
+			// Rego is never handed what the strict reader refuses.
+			if m[5] == "" || jsontext.Value(m[5]).IsValid() && !strings.Contains(m[5], "e401") {
+				opa.expectSame(m[4], m[5], dry)
+			}
+		}
+	})
+}
+
+func TestSizeLimits(t *testing.T) {
+	s := open(t, `{"version": "1", "default": "allow"}`)
+	nested := func(depth int) string { return strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth) }
+	number := func(length int) string { return `{"a":` + strings.Repeat("1", length) + "}" }
+	size := func(length int) string { return `{"a":"` + strings.Repeat("x", length-8) + `"}` }
+	for limit, build := range map[int]func(int) string{128: nested, 100: number, 16 << 20: size} {
+		if response := s.call("t", build(limit)); response.GetEffect() != gavelv1.Effect_EFFECT_ALLOW {
+			t.Errorf("at the limit of %d: %v", limit, response)
+		}
+		response := s.call("t", build(limit+1))
+		if response.GetRule() != "(invalid arguments)" || !strings.Contains(response.GetMessage(), fmt.Sprint("limit of ", limit)) {
+			t.Errorf("past the limit of %d: %v", limit, response)
+		}
+	}
+	long := strings.Repeat("x", 1025)
+	for _, request := range []*gavelv1.DecideRequest{{}, {Tool: long}, {Tool: "t", Server: long}, {Tool: "t", Grant: long}, {Tool: "t", Session: long}} {
+		if response := s.ask(request); response.GetReason() != gavelv1.Reason_REASON_INVALID_REQUEST {
+			t.Errorf("%.40v: %v", request, response)
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package pdp_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/open-policy-agent/opa/v1/rego"
+	"github.com/open-policy-agent/opa/v1/util"
+	"go.uber.org/goleak"
+
+	"github.com/gavel-mcp/gavel/pdp"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+func TestMain(m *testing.M) {
+	if state := os.Getenv(racerVariable); state != "" {
+		race(state)
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// tester is what testing.T and rapid.T share.
+type tester interface {
+	Helper()
+	Context() context.Context
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+	Errorf(format string, args ...any)
+}
+
+func check(t tester, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// service is an embedded PDP with a policy file and a state folder of its own.
+type service struct {
+	*pdp.PDP
+	gavelv1.DecisionServiceClient
+	gavelv1.AdminServiceClient
+	pdp.Options
+	t tester
+}
+
+func open(t tester, policy string, configure ...func(*pdp.Options)) *service {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "gavel")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	options := pdp.Options{Policy: filepath.Join(dir, "main.json"), State: filepath.Join(dir, "state"), Logger: slog.New(slog.DiscardHandler)}
+	for _, change := range configure {
+		change(&options)
+	}
+	check(t, os.WriteFile(options.Policy, []byte(policy), 0o600))
+	p, err := pdp.Open(options)
+	check(t, err)
+	t.Cleanup(func() { check(t, p.Close()) })
+	return &service{p, gavelv1.NewDecisionServiceClient(p.Conn()), gavelv1.NewAdminServiceClient(p.Conn()), options, t}
+}
+
+func (s *service) ask(request *gavelv1.DecideRequest) *gavelv1.DecideResponse {
+	s.t.Helper()
+	response, err := s.Decide(s.t.Context(), request)
+	check(s.t, err)
+	return response
+}
+
+func (s *service) call(tool, arguments string) *gavelv1.DecideResponse {
+	s.t.Helper()
+	return s.ask(&gavelv1.DecideRequest{Tool: tool, ArgumentsJson: arguments})
+}
+
+func (s *service) lists(tool string) bool {
+	s.t.Helper()
+	response, err := s.FilterTools(s.t.Context(), &gavelv1.FilterToolsRequest{Tools: []*gavelv1.Tool{{Name: tool}}})
+	check(s.t, err)
+	return len(response.GetTools()) == 1
+}
+
+// expectTotals compares "counter=total", for each total in order.
+func (s *service) expectTotals(want string) {
+	s.t.Helper()
+	list, err := s.ListCounters(s.t.Context(), &gavelv1.ListCountersRequest{})
+	check(s.t, err)
+	var totals []string
+	for _, c := range list.GetCounters() {
+		totals = append(totals, c.GetCounter()+"="+c.GetTotal())
+	}
+	if got := strings.Join(totals, " "); got != want {
+		s.t.Errorf("the totals are %q, want %q", got, want)
+	}
+}
+
+// verdict is a decision as Rego gives it, before limits are counted.
+type verdict struct {
+	Effect  string `json:"effect"`
+	Reason  string `json:"reason"`
+	Rule    string `json:"rule"`
+	Message string `json:"message"`
+}
+
+func word(enum fmt.Stringer) string {
+	_, name, _ := strings.Cut(enum.String(), "_")
+	return strings.ToLower(name)
+}
+
+func verdictOf(response *gavelv1.DecideResponse) verdict {
+	if response.GetEffect() != gavelv1.Effect_EFFECT_DENY {
+		return verdict{Effect: "allow"}
+	}
+	return verdict{"deny", word(response.GetReason()), response.GetRule(), response.GetMessage()}
+}
+
+// stockOPA runs the text that "gavel compile" prints through OPA's own front end.
+type stockOPA struct {
+	t     tester
+	query rego.PreparedEvalQuery
+}
+
+func newStockOPA(t tester, policy string) stockOPA {
+	t.Helper()
+	parsed, err := translate.Parse("policy.json", strings.NewReader(policy))
+	check(t, err)
+	source, err := parsed.Rego()
+	check(t, err)
+	query, err := rego.New(rego.Module("policy.rego", string(source)), rego.Query("data.gavel.decision")).PrepareForEval(t.Context())
+	check(t, err)
+	return stockOPA{t, query}
+}
+
+func (o stockOPA) expectSame(tool, arguments string, response *gavelv1.DecideResponse) {
+	o.t.Helper()
+	input := map[string]any{"tool": tool}
+	if arguments != "" {
+		var args any
+		check(o.t, util.NewJSONDecoder(bytes.NewBufferString(arguments)).Decode(&args))
+		input["args"] = args
+	}
+	results, err := o.query.Eval(o.t.Context(), rego.EvalInput(input))
+	if err != nil || len(results) != 1 {
+		o.t.Fatalf("%q %s: stock OPA gave %v, %v", tool, arguments, results, err)
+	}
+	var got verdict
+	check(o.t, json.Unmarshal(util.MustMarshalJSON(results[0].Expressions[0].Value), &got))
+	if want := verdictOf(response); got != want {
+		o.t.Errorf("%q %s: stock OPA gave %+v, and Decide %+v", tool, arguments, got, want)
+	}
+}

@@ -1,0 +1,313 @@
+package pdp_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/big"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// This file is a second reading of docs/policy.md, sharing nothing with the product. Its types
+// marshal to a policy, and its values are JSON values with json.Number.
+
+type modelPolicy struct {
+	Version  string               `json:"version"`
+	Default  string               `json:"default"`
+	Hide     []string             `json:"hide,omitempty"`
+	AllTools modelTool            `json:"all_tools"`
+	Tools    map[string]modelTool `json:"tools"`
+}
+
+type modelTool struct {
+	Action  string           `json:"action,omitempty"`
+	Require []modelPredicate `json:"require,omitempty"`
+	DenyIf  []modelPredicate `json:"deny_if,omitempty"`
+	Limits  []modelLimit     `json:"limits,omitempty"`
+}
+
+type modelPredicate struct {
+	Conditions []modelCondition `json:"conditions"`
+}
+
+type modelCondition struct {
+	Path     modelPath `json:"path"`
+	Op       string    `json:"op"`
+	Value    any       `json:"value"`
+	IfAbsent bool      `json:"if_absent,omitempty"`
+}
+
+type modelLimit struct {
+	Counter string      `json:"counter"`
+	Window  int         `json:"window"`
+	Max     json.Number `json:"max"`
+	From    modelPath   `json:"increment_from,omitempty"`
+}
+
+// modelPath has steps such as ".a", "[0]" and "[*]".
+type modelPath []string
+
+func (p modelPath) String() string               { return "args" + strings.Join(p, "") }
+func (p modelPath) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// blocked stands for a value behind a step that could not be taken.
+type blocked struct{}
+
+// walk returns the values at the path, and whether a key on the way came in another letter case.
+func (p modelPath) walk(value any) (values []any, misspelt bool) {
+	if len(p) == 0 || value == nil {
+		return []any{value}, false
+	}
+	object, isObject := value.(map[string]any)
+	list, isList := value.([]any)
+	var next []any
+	switch step := p[0]; {
+	case step[0] == '.' && isObject:
+		next = []any{object[step[1:]]}
+		for key := range object {
+			misspelt = misspelt || key != step[1:] && strings.EqualFold(key, step[1:])
+		}
+	case step[0] == '.' || !isList:
+		return []any{blocked{}}, false
+	case len(list) == 0:
+		next = []any{nil}
+	case step == "[0]":
+		next = list[:1]
+	default:
+		next = list
+	}
+	for _, element := range next {
+		found, below := p[1:].walk(element)
+		values, misspelt = append(values, found...), misspelt || below
+	}
+	return values, misspelt
+}
+
+func asNumber(value any) *big.Rat {
+	text := fmt.Sprint(value)
+	if _, isList := value.([]any); isList || !json.Valid([]byte(text)) {
+		return nil
+	}
+	n, _ := new(big.Rat).SetString(text)
+	return n
+}
+
+func deepEqual(a, b any) bool {
+	switch a := a.(type) {
+	case json.Number:
+		b, ok := b.(json.Number)
+		return ok && asNumber(a).Cmp(asNumber(b)) == 0
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, deepEqual)
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, b, deepEqual)
+	}
+	return a == b
+}
+
+// equals is not judged unless the argument is of the value's type.
+func equals(argument, value any) (equal, judged bool) {
+	if _, isNumber := value.(json.Number); isNumber {
+		n := asNumber(argument)
+		return n != nil && n.Cmp(asNumber(value)) == 0, n != nil
+	}
+	return deepEqual(argument, value), fmt.Sprintf("%T", argument) == fmt.Sprintf("%T", value)
+}
+
+func anyEquals(list []any, compare func(element any) (equal, judged bool)) (found, judged bool) {
+	judged = true
+	for _, element := range list {
+		equal, ok := compare(element)
+		found, judged = found || equal, judged && ok
+	}
+	return found, judged
+}
+
+func globMatches(glob, names []string) bool {
+	switch {
+	case len(glob) == 0:
+		return len(names) == 0
+	case glob[0] == "**":
+		return globMatches(glob[1:], names) || len(names) > 0 && globMatches(glob, names[1:])
+	case len(names) == 0:
+		return false
+	}
+	matches, _ := path.Match(glob[0], names[0])
+	return matches && globMatches(glob[1:], names[1:])
+}
+
+func (c modelCondition) holds(argument any) (holds, judged bool) {
+	list, isList := argument.([]any)
+	switch _, isBlocked := argument.(blocked); {
+	case isBlocked:
+		return false, false
+	case c.Op == "exists":
+		return c.Value == (argument != nil), true
+	case argument == nil:
+		return c.IfAbsent, true
+	case c.Op == "eq" || c.Op == "neq":
+		equal, judged := equals(argument, c.Value)
+		return equal == (c.Op == "eq"), judged
+	case c.Op == "in" || c.Op == "not_in":
+		choices, _ := c.Value.([]any)
+		found, judged := anyEquals(choices, func(choice any) (bool, bool) { return equals(argument, choice) })
+		return found == (c.Op == "in"), judged
+	case c.Op == "contains" && isList:
+		return anyEquals(list, func(element any) (bool, bool) { return equals(element, c.Value) })
+	}
+	if signs, ordered := map[string][]int{"lt": {-1}, "lte": {-1, 0}, "gt": {1}, "gte": {0, 1}}[c.Op]; ordered {
+		n := asNumber(argument)
+		return n != nil && slices.Contains(signs, n.Cmp(asNumber(c.Value))), n != nil
+	}
+	text, isText := argument.(string)
+	value, valueIsText := c.Value.(string)
+	if !isText || !valueIsText {
+		return false, false
+	}
+	return textHolds(c.Op, text, value)
+}
+
+func textHolds(op, text, value string) (holds, judged bool) {
+	absolute := path.IsAbs(text) && !strings.ContainsAny(text, "\\\x00")
+	names := func(p string) []string { return strings.Split(strings.ToLower(p), "/") }
+	switch op {
+	case "contains":
+		return strings.Contains(text, value), true
+	case "starts_with":
+		return strings.HasPrefix(text, value), true
+	case "ends_with":
+		return strings.HasSuffix(text, value), true
+	case "regex":
+		return regexp.MustCompile(value).MatchString(text), true
+	case "path_within":
+		folder := path.Clean(value)
+		return folder == "/" || strings.HasPrefix(path.Clean(text)+"/", folder+"/"), absolute
+	}
+	return globMatches(names(value), names(path.Clean(text))), absolute
+}
+
+// outcome is "true", "false" or "unjudgeable". One element with the outcome settles wins.
+func (c modelCondition) outcome(args any, settles bool) string {
+	outcome := fmt.Sprint(!settles)
+	values, _ := c.Path.walk(args)
+	for _, value := range values {
+		if holds, judged := c.holds(value); !judged {
+			outcome = "unjudgeable"
+		} else if holds == settles {
+			return fmt.Sprint(settles)
+		}
+	}
+	return outcome
+}
+
+func (p modelPredicate) first(args any, settles bool, outcome string) int {
+	return slices.IndexFunc(p.Conditions, func(c modelCondition) bool { return c.outcome(args, settles) == outcome })
+}
+
+func (p modelPredicate) label(i int) string {
+	if len(p.Conditions) == 0 {
+		return "always"
+	}
+	return p.Conditions[i].Path.String() + "-" + p.Conditions[i].Op
+}
+
+func (t modelTool) misspelt(args any) bool {
+	var paths []modelPath
+	for _, p := range slices.Concat(t.Require, t.DenyIf) {
+		for _, c := range p.Conditions {
+			paths = append(paths, c.Path)
+		}
+	}
+	for _, l := range t.Limits {
+		paths = append(paths, l.From)
+	}
+	return slices.ContainsFunc(paths, func(p modelPath) bool { _, misspelt := p.walk(args); return misspelt })
+}
+
+// decide returns "reason rule", and adds an allowed call to totals.
+func (m modelPolicy) decide(name string, args any, totals map[string]*big.Rat) string {
+	tool, listed := m.Tools[name]
+	place := "/tools/" + name
+	_, isObject := args.(map[string]any)
+	switch {
+	case slices.ContainsFunc(m.Hide, func(h string) bool { hidden, _ := path.Match(h, name); return hidden }):
+		return "hidden (hidden)"
+	case !listed && m.Default == "deny":
+		return "default_deny (default deny)"
+	case tool.Action == "deny":
+		return "action_deny " + place + "/action"
+	case !isObject && args != nil || tool.misspelt(args):
+		return "invalid_arguments (invalid arguments)"
+	}
+	for _, p := range tool.Require {
+		if i := p.first(args, false, "false"); i >= 0 {
+			return "require_failed " + place + "/require/" + p.label(i)
+		}
+		if i := p.first(args, false, "unjudgeable"); i >= 0 {
+			return "unjudgeable " + place + "/require/" + p.label(i)
+		}
+	}
+	for _, p := range tool.DenyIf {
+		switch {
+		case p.first(args, true, "false") >= 0:
+		case p.first(args, true, "unjudgeable") >= 0:
+			return "unjudgeable " + place + "/deny_if/" + p.label(0)
+		default:
+			return "deny_if_matched " + place + "/deny_if/" + p.label(0)
+		}
+	}
+	return m.charge(place, tool, args, totals)
+}
+
+func (m modelPolicy) charge(place string, tool modelTool, args any, totals map[string]*big.Rat) string {
+	after := map[string]*big.Rat{}
+	reason, rule := "allowed", ""
+	for i, limit := range slices.Concat(tool.Limits, m.AllTools.Limits) {
+		if i == len(tool.Limits) {
+			place = "/all_tools"
+		}
+		amount, ok := limit.amount(args)
+		if !ok {
+			return "invalid_amount " + place + "/limits/" + limit.Counter
+		}
+		after[limit.Counter] = new(big.Rat).Set(amount)
+		if before := totals[limit.Counter]; before != nil {
+			after[limit.Counter].Add(before, amount)
+		}
+		if after[limit.Counter].Cmp(asNumber(limit.Max)) > 0 && rule == "" {
+			reason, rule = "limit_reached", place+"/limits/"+limit.Counter
+		}
+		if amount.Cmp(asNumber(limit.Max)) > 0 {
+			reason = "never_fits"
+		}
+	}
+	if rule == "" {
+		maps.Copy(totals, after)
+	}
+	return reason + " " + rule
+}
+
+func (l modelLimit) amount(args any) (sum *big.Rat, ok bool) {
+	if l.From == nil {
+		return big.NewRat(1, 1), true
+	}
+	sum = new(big.Rat)
+	values, _ := l.From.walk(args)
+	for _, value := range values {
+		n := asNumber(value)
+		if n == nil || n.Sign() < 0 {
+			return nil, false
+		}
+		rounded := asNumber(n.FloatString(6))
+		if rounded.Cmp(n) < 0 {
+			rounded.Add(rounded, big.NewRat(1, 1e6))
+		}
+		sum.Add(sum, rounded)
+	}
+	return sum, true
+}

@@ -1,0 +1,181 @@
+package pdp_test
+
+import (
+	"encoding/json"
+	"flag"
+	"math/big"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// TestRegoMatchesTheModel runs random calls against random policies, three ways: the model, Decide,
+// and stock OPA on the printed Rego. Pass -rapid.seed and -rapid.checks to look further.
+func TestRegoMatchesTheModel(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
+		check(t, seed.Value.Set("1"))
+	}
+	reasons := map[string]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		model := drawPolicy(t)
+		policy := encode(t, model)
+		s, opa := open(t, policy), newStockOPA(t, policy)
+		totals := map[string]*big.Rat{}
+		for range 40 {
+			tool, args := pick(t, toolNames...), drawArguments(t)
+			arguments := encode(t, args)
+			response := s.call(tool, arguments)
+			got, want := word(response.GetReason())+" "+response.GetRule(), model.decide(tool, args, totals)
+			if got != want {
+				t.Fatalf("%s\n%q %s\ngot  %s: %s\nwant %s", policy, tool, arguments, got, response.GetMessage(), want)
+			}
+			opa.expectSame(tool, arguments, response)
+			reasons[word(response.GetReason())]++
+		}
+	})
+	// The model has eleven answers, and a generator that misses one tests too little.
+	if t.Log(reasons); len(reasons) != 11 {
+		t.Errorf("the calls reached only %v", reasons)
+	}
+}
+
+func encode(t tester, value any) string {
+	text, err := json.Marshal(value)
+	check(t, err)
+	return string(text)
+}
+
+func pick[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "") }
+
+// rarely is true about once in n. The modulus evens out rapid's liking for small numbers.
+func rarely(t *rapid.T, n uint64) bool {
+	return (rapid.Uint64().Draw(t, "")*0x9e3779b97f4a7c15>>32)%n == n-1
+}
+
+func several[T any](t *rapid.T, least, most int, draw func(*rapid.T) T) []T {
+	return append([]T{}, rapid.SliceOfN(rapid.Custom(draw), least, most).Draw(t, "")...)
+}
+
+var (
+	toolNames = []string{"pay", "package", "x\"\n}\x00 #é", "pay_out", "unlisted"}
+	paths     = []modelPath{{".n"}, {".s"}, {".l"}, {".l", "[*]"}, {".l", "[0]"}, {".o", ".n"}, {".items", "[*]", ".n"}, {".items", "[*]", ".l", "[*]"}}
+)
+
+func drawNumber(t *rapid.T) any {
+	return pick[json.Number](t, "1", "2", "1.0", "0", "0.1", "0.0000001", "-1", "2e0", "9007199254740992", "9007199254740993", "0.10000000000000000001")
+}
+
+func drawText(t *rapid.T) any {
+	if rarely(t, 2) {
+		return "/" + strings.Join(several(t, 0, 5, func(t *rapid.T) string { return pick(t, "a", "..", ".env", ".", "", "ab", ".ENV") }), "/")
+	}
+	return pick(t, "a", "1", "ab", "2.0", "", "1_0", "01", "A", `/a\b`, "/a\x00")
+}
+
+func drawScalar(t *rapid.T) any {
+	return pick(t, drawNumber, drawText, func(t *rapid.T) any { return pick(t, true, false) })(t)
+}
+
+func drawList(t *rapid.T) any { return several(t, 0, 3, pick(t, drawNumber, drawText, drawScalar)) }
+
+func drawValue(t *rapid.T) any {
+	return pick(t, drawScalar, drawList, func(t *rapid.T) any { return map[string]any{"k": drawScalar(t)} })(t)
+}
+
+// drawObject mostly gives each key a value of the type that paths expect.
+func drawObject(t *rapid.T, keys ...string) any {
+	object := map[string]any{}
+	for _, key := range keys {
+		draw := map[string]func(*rapid.T) any{
+			"n": drawNumber, "s": drawText, "l": drawList,
+			"o":     func(t *rapid.T) any { return drawObject(t, "n") },
+			"items": func(t *rapid.T) any { return several(t, 0, 3, func(t *rapid.T) any { return drawObject(t, "n", "l") }) },
+		}[key]
+		switch {
+		case rarely(t, 10):
+		case rarely(t, 20):
+			object[key] = nil
+		case rarely(t, 40):
+			object[strings.ToUpper(key)] = draw(t)
+		case rarely(t, 8):
+			object[key] = drawValue(t)
+		default:
+			object[key] = draw(t)
+		}
+	}
+	return object
+}
+
+func drawArguments(t *rapid.T) any {
+	if rarely(t, 30) {
+		return pick(t, nil, drawValue(t))
+	}
+	return drawObject(t, "n", "s", "l", "o", "items")
+}
+
+func drawCondition(t *rapid.T) modelCondition {
+	c := modelCondition{Path: pick(t, paths...), IfAbsent: pick(t, false, true)}
+	c.Op = pick(t, "eq", "neq", "in", "not_in", "lt", "lte", "gt", "gte", "regex", "contains", "exists", "starts_with", "ends_with", "path_within", "path_matches")
+	switch c.Op {
+	case "eq", "neq", "contains":
+		c.Value = drawValue(t)
+	case "in", "not_in":
+		c.Value = several(t, 0, 3, pick(t, drawNumber, drawText, drawList))
+	case "lt", "lte", "gt", "gte":
+		c.Value = drawNumber(t)
+	case "exists":
+		c.Value, c.IfAbsent = pick(t, true, false), false
+	default:
+		c.Value = pick(t, map[string][]string{
+			"regex":        {"a", "^a+$", `\d`, "(?i)ENV$"},
+			"starts_with":  {"a", "/", ""},
+			"ends_with":    {"b", "env"},
+			"path_within":  {"/a", "/", "/a/../ab/"},
+			"path_matches": {"**/.env", "/a/**", "/a*/**/.e?v", "/*/[a-b]"},
+		}[c.Op]...)
+		if !rarely(t, 4) {
+			c.Path = modelPath{".s"}
+		}
+	}
+	return c
+}
+
+func drawPredicate(t *rapid.T) modelPredicate {
+	if rarely(t, 20) {
+		return modelPredicate{[]modelCondition{}}
+	}
+	return modelPredicate{several(t, 1, 2, drawCondition)}
+}
+
+func drawLimits(t *rapid.T, counters ...string) (limits []modelLimit) {
+	for _, counter := range counters {
+		if rarely(t, 2) {
+			limits = append(limits, modelLimit{Counter: counter, Window: 1e9, Max: pick[json.Number](t, "5", "2.1", "20")})
+		}
+	}
+	return limits
+}
+
+func drawPolicy(t *rapid.T) modelPolicy {
+	m := modelPolicy{Version: "1", Default: pick(t, "deny", "allow"), Tools: map[string]modelTool{}}
+	m.AllTools.Limits = drawLimits(t, "all")
+	if rarely(t, 4) {
+		m.Hide = []string{pick(t, "pay_*", "package", "*y*t")}
+	}
+	for _, name := range toolNames[:4] {
+		tool := modelTool{Limits: drawLimits(t, "calls", "spend")}
+		if rarely(t, 2) {
+			tool.Require = several(t, 0, 2, drawPredicate)
+		}
+		tool.DenyIf = several(t, 0, 2, drawPredicate)
+		if last := len(tool.Limits) - 1; last >= 0 && tool.Limits[last].Counter == "spend" {
+			tool.Limits[last].From = pick(t, paths...)
+		}
+		if rarely(t, 15) {
+			tool.Action = "deny"
+		}
+		m.Tools[name] = tool
+	}
+	return m
+}

@@ -1,0 +1,51 @@
+package pdp_test
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/protobuf/proto"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func TestRemoteAgreesWithEmbedded(t *testing.T) {
+	s := open(t, twoLimits)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	served := make(chan error)
+	go func() { served <- s.Serve(ctx, listener) }()
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(t, err)
+	defer conn.Close()
+	remote := gavelv1.NewDecisionServiceClient(conn)
+
+	largest := `{"a":"` + strings.Repeat("x", 16<<20-8) + `"}`
+	for _, call := range [][2]string{{"t", "{}"}, {"other", ""}, {"t", "["}, {"t", largest}, {"t", largest + " "}} {
+		request := &gavelv1.DecideRequest{Tool: call[0], ArgumentsJson: call[1], DryRun: true}
+		if got, err := remote.Decide(t.Context(), request); err != nil || !proto.Equal(got, s.ask(request)) {
+			t.Errorf("%.20q: got %v, %v", call, got, err)
+		}
+	}
+	health, err := healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{Service: "gavel.v1.DecisionService"})
+	if health.GetStatus() != healthv1.HealthCheckResponse_SERVING {
+		t.Errorf("health: %v, %v", health, err)
+	}
+
+	watch, err := remote.WatchPolicy(t.Context(), &gavelv1.WatchPolicyRequest{})
+	check(t, err)
+	_, err = watch.Recv()
+	check(t, err)
+	stop()
+	check(t, <-served)
+	if _, err := watch.Recv(); err == nil {
+		t.Error("the watch outlived the server")
+	}
+}
