@@ -1,0 +1,62 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// documented returns the shell block of a page that holds marker.
+func documented(t *testing.T, page, marker string) string {
+	t.Helper()
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../"+page), -1) {
+		if strings.Contains(block[1], marker) {
+			return block[1]
+		}
+	}
+	t.Fatalf("%s has no command with %q", page, marker)
+	return ""
+}
+
+// expectFromShell runs a script in the checkout, with tools on its PATH.
+func expectFromShell(t *testing.T, script string, tools []string, want ...string) string {
+	t.Helper()
+	path := os.Getenv("PATH")
+	for _, tool := range tools {
+		path += string(os.PathListSeparator) + filepath.Dir(need(t, tool))
+	}
+	shell := exec.Command(need(t, "sh"), "-ec", script)
+	shell.Dir, shell.Env = "../..", append(os.Environ(), "PATH="+path, "GAVEL_STATE="+t.TempDir())
+	out, err := shell.CombinedOutput()
+	for _, part := range want {
+		if err != nil || !strings.Contains(string(out), part) {
+			t.Fatalf("%s\nended with %v, and should print %q:\n%s", script, err, part, out)
+		}
+	}
+	return string(out)
+}
+
+func TestTheReadmesFirstCommand(t *testing.T) {
+	t.Parallel()
+	out := expectFromShell(t, documented(t, "README.md", "session.jsonl"), nil,
+		"Unknown tool: delete_customer", "args.amount is greater than 1000", "allows 1500 per day, and has 600 left")
+	if strings.Count(out, "payments server: ran") != 1 || strings.Contains(out, `"name":"delete_customer"`) {
+		t.Errorf("got\n%s", out)
+	}
+}
+
+func TestGrpcurlCallsDecideThroughReflection(t *testing.T) {
+	address, _ := newHome(t, readFile(t, "../../examples/payments/policy.json")).serve("127.0.0.1:0")
+	script := strings.ReplaceAll(documented(t, "docs/grpc.md", "grpcurl"), defaultListen, address)
+	expectFromShell(t, script, []string{"grpcurl"}, `"effect": "EFFECT_DENY"`, `"rule": "/tools/create_refund/deny_if/args.amount-gt"`)
+}
+
+func TestTheOPAProgramRunsWhatCompilePrints(t *testing.T) {
+	compiled := filepath.ToSlash(filepath.Join(t.TempDir(), "policy.rego"))
+	script := strings.ReplaceAll(documented(t, "docs/rego.md", "opa eval"), "policy.rego", compiled)
+	script += "opa fmt --fail " + compiled + " >/dev/null; opa check --strict " + compiled
+	expectFromShell(t, script, []string{"opa"}, `"effect": "deny"`, `"rule": "/tools/create_refund/deny_if/args.amount-gt"`)
+}

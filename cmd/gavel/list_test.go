@@ -1,0 +1,154 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+const (
+	bothTools   = `{"tools":[{"name":"secret"},{"name":"ok"}]}`
+	onlyOK      = `{"tools":[{"name":"ok"}]}`
+	listChanged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"`
+)
+
+func (w *wire) lists(params, sent, want string) {
+	w.t.Helper()
+	w.up(request("1", "tools/list", params))
+	w.server.send(result("1", sent))
+	w.client.gets(result("1", want))
+}
+
+func TestEveryPageIsFiltered(t *testing.T) {
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		w.lists("{}", `{"tools":[{"name":"secret"}],"nextCursor":""}`, `{"tools":[],"nextCursor":""}`)
+		w.lists(`{"cursor":""}`, `{"tools":[{"name":"z", "n":1.0},{"n\u0061me":"\u0073ecret"},{"name":"Secret"}]}`, `{"tools":[{"name":"z", "n":1.0},{"name":"Secret"}]}`)
+		w.lists("{}", `{"tools":null}`, `{"tools":null}`)
+	})
+}
+
+func TestModernListsArePrivateAndShortLived(t *testing.T) {
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		w.lists("{"+modern+"}", `{"ttlMs":60000,"tools":[{"name":"ok"}],"cacheScope":"public"}`, `{"ttlMs":1000,"tools":[{"name":"ok"}],"cacheScope":"private"}`)
+		w.lists("{"+modern+"}", `{"tools":[{"name":"secret"}],"ttlMs":0}`, `{"tools":[],"cacheScope":"private","ttlMs":0}`)
+	})
+}
+
+func TestAListIsFilteredHoweverItArrives(t *testing.T) {
+	const note = `{"jsonrpc":"2.0","method":"notifications/message","params":{}}`
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		// After another message and unreadable data, and in two pieces.
+		w.up(request("1", "tools/list", "{}"))
+		w.down(note)
+		list := result("1", bothTools)
+		_, err := w.server.out.Write([]byte("{\xff\n" + list[:50]))
+		check(w.t, err)
+		w.awaitStderr("{\xff\n")
+		w.server.send(list[50:])
+		w.client.gets(result("1", onlyOK))
+
+		// After its cancellation, under an id that a call has since taken.
+		w.up(request("2", "tools/list", "{}"))
+		w.up(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`)
+		w.up(call("2", "ok"))
+		w.server.send(result("2", bothTools))
+		w.client.gets(result("2", onlyOK))
+
+		// Unasked, in a batch.
+		w.server.send("[" + note + "," + result("3", bothTools) + "]")
+		w.client.gets(note)
+		w.client.gets(result("3", onlyOK))
+	})
+}
+
+func TestAListThatCannotBeReadIsWithheld(t *testing.T) {
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		for _, body := range []string{
+			`{"tools":{"secret":{}}}`,
+			`{"tools":["secret"]}`,
+			`{"tools":[{"name":"ok","name":"secret"}]}`,
+			`{"tools":[{"name":"ok","Name":"secret"}]}`,
+			`{"tools":[],"tools":[{"name":"secret"}]}`,
+			`{"Tools":[{"name":"secret"}]}`,
+			`{},"result":` + bothTools,
+			`{"tools":[{"name":"secret","n":NaN}]}`,
+			`{"t\u006fols":[{"name":"secret","n":NaN}]}`,
+			`{"tools":[{"name":"secret"}`,
+		} {
+			w.up(request("1", "tools/list", "{}"))
+			w.server.send(result("1", body))
+			w.client.getsLike(failure("1", -32603, ""))
+			// One that nobody asked for goes nowhere.
+			w.server.send(result("9", body))
+			w.quiet()
+		}
+	})
+}
+
+func (w *wire) initialize(capabilities string) {
+	w.t.Helper()
+	w.up(request("0", "initialize", "{}"))
+	w.down(result("0", `{"capabilities":`+capabilities+`}`))
+}
+
+// editPolicy returns once a call shows that the edit applies. The marker tool is never listed.
+func (w *wire) editPolicy(hide, marker string) (notifications []string) {
+	w.t.Helper()
+	w.writePolicy(`{"version": "1", "default": "allow", "hide": [` + hide + `], "tools": {"exact": {"action": "deny", "reason": "` + marker + `"}}}`)
+	eventually(w.t, "the edit to apply", func() bool {
+		w.client.send(call("7", "exact"))
+		line := w.client.next()
+		for ; strings.HasPrefix(line, listChanged); line = w.client.next() {
+			notifications = append(notifications, line)
+		}
+		return strings.Contains(line, marker)
+	})
+	return notifications
+}
+
+func (w *wire) editAnnounces(hide, marker, want string) {
+	w.t.Helper()
+	if early := w.editPolicy(hide, marker); len(early) == 0 {
+		w.client.gets(want)
+	} else if len(early) > 1 || early[0] != want {
+		w.t.Fatalf("got %q, want %s", early, want)
+	}
+	w.quiet()
+}
+
+func (w *wire) editIsSilent(hide, marker string) {
+	w.t.Helper()
+	if notifications := w.editPolicy(hide, marker); len(notifications) > 0 {
+		w.t.Fatalf("got %q", notifications)
+	}
+	w.quiet()
+}
+
+func TestALegacyClientHearsWhenItsToolsChange(t *testing.T) {
+	t.Parallel()
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		w.initialize(`{"tools":{"listChanged":true}}`)
+		w.lists("{}", bothTools, onlyOK)
+		w.editIsSilent(`"secret", "absent"`, "first")
+		w.editAnnounces(``, "second", listChanged+"}")
+		w.lists("{}", bothTools, bothTools)
+		w.editAnnounces(`"ok"`, "third", listChanged+"}")
+	})
+}
+
+func TestChangesAreAnnouncedOnlyAsNegotiated(t *testing.T) {
+	t.Parallel()
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		w.initialize(`{"tools":{}}`)
+		w.lists("{}", bothTools, onlyOK)
+		w.editIsSilent(``, "first")
+		w.lists("{}", bothTools, bothTools)
+
+		const subscription = `"_meta":{"io.modelcontextprotocol/subscriptionId":"s"}`
+		w.up(request(`"s"`, "subscriptions/listen", `{"notifications":{"toolsListChanged":true},`+modern+`}`))
+		w.down(`{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true},` + subscription + `}}`)
+		w.editAnnounces(`"ok"`, "second", listChanged+`,"params":{`+subscription+`}}`)
+
+		w.up(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"s"}}`)
+		w.editIsSilent(``, "third")
+	})
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// giveUp bounds each wait, so that a fault fails a test and does not hang it.
+const giveUp = time.Minute
+
+// TestMain puts the programs that the tests start on PATH. Each is this test binary.
+func TestMain(m *testing.M) {
+	// Otherwise every process built with -race sleeps for a second as it exits.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"); err != nil {
+		panic(err)
+	}
+	testscript.Main(m, map[string]func(){"gavel": main, "puppet": puppetMain, "sdk-server": sdkServerMain})
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// need finds a program that .ci/run installs, or else one on PATH.
+func need(t *testing.T, program string) string {
+	t.Helper()
+	for _, dir := range []string{"../../.ci/bin", "../../.ci/servers/node_modules/.bin"} {
+		installed, err := filepath.Abs(filepath.Join(dir, program))
+		if path, lookErr := exec.LookPath(installed); err == nil && lookErr == nil {
+			return path
+		}
+	}
+	path, err := exec.LookPath(program)
+	if err == nil {
+		return path
+	}
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not installed", program)
+	}
+	t.Skipf("%s is not installed; see docs/development.md", program)
+	return ""
+}
+
+func eventually(t *testing.T, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(giveUp); !happened(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// transcript collects what a process prints.
+type transcript struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (s *transcript) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.Write(p)
+}
+
+func (s *transcript) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.String()
+}
+
+// home is a user's folder, with a policy and a state of its own.
+type home struct {
+	t      *testing.T
+	dir    string
+	stderr transcript
+	// stdout is that of "gavel serve".
+	stdout transcript
+}
+
+func newHome(t *testing.T, policy string) *home {
+	t.Helper()
+	h := &home{t: t, dir: t.TempDir()}
+	h.writePolicy(policy)
+	t.Cleanup(func() {
+		if log := h.stderr.String(); t.Failed() || strings.Contains(log, "DATA RACE") {
+			t.Errorf("standard error:\n%.3000s", log)
+		}
+	})
+	return h
+}
+
+func (h *home) writePolicy(policy string) {
+	h.t.Helper()
+	check(h.t, os.WriteFile(filepath.Join(h.dir, "policy.json"), []byte(policy), 0o600))
+}
+
+func (h *home) gavel(args ...string) *exec.Cmd {
+	cmd := exec.Command("gavel", args...)
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = h.dir, &h.stderr, time.Second
+	cmd.Env = append(os.Environ(), "HOME="+h.dir, "GAVEL_STATE="+filepath.Join(h.dir, "state"))
+	return cmd
+}
+
+// awaitOutput runs a command until it prints want.
+func (h *home) awaitOutput(want string, args ...string) {
+	h.t.Helper()
+	eventually(h.t, want, func() bool {
+		out, err := h.gavel(args...).Output()
+		return err == nil && strings.Contains(string(out), want)
+	})
+}
+
+func (h *home) awaitStderr(want string) {
+	h.t.Helper()
+	eventually(h.t, want, func() bool { return strings.Contains(h.stderr.String(), want) })
+}
+
+// serve starts "gavel serve", and returns its address and a way to kill it.
+func (h *home) serve(listen string, flags ...string) (address string, kill func()) {
+	h.t.Helper()
+	var log transcript
+	server := h.gavel(append([]string{"serve", "--policy", "policy.json", "--listen", listen}, flags...)...)
+	server.Stdout, server.Stderr = &h.stdout, &log
+	check(h.t, server.Start())
+	kill = sync.OnceFunc(func() { _, _ = server.Process.Kill(), server.Wait() })
+	h.t.Cleanup(kill)
+	eventually(h.t, "the service to listen", func() bool {
+		_, rest, _ := strings.Cut(log.String(), "address=")
+		var found bool
+		address, _, found = strings.Cut(rest, " ")
+		return found
+	})
+	return address, kill
+}
+
+func readFile(tb testing.TB, path string) string {
+	tb.Helper()
+	content, err := os.ReadFile(path)
+	check(tb, err)
+	return string(content)
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+type sumInput struct {
+	A int `json:"a"`
+	B int `json:"b"`
+}
+
+type sumOutput struct {
+	Sum int `json:"sum"`
+}
+
+// sdkServerMain is a server on the official Go SDK. It says on standard error what it runs.
+func sdkServerMain() {
+	server := mcp.NewServer(&mcp.Implementation{Name: "sums", Version: "1"}, &mcp.ServerOptions{PageSize: 1})
+	for _, name := range []string{"add", "hidden", "other"} {
+		mcp.AddTool(server, &mcp.Tool{Name: name}, func(_ context.Context, _ *mcp.CallToolRequest, in sumInput) (*mcp.CallToolResult, sumOutput, error) {
+			fmt.Fprintf(os.Stderr, "ran %s %d\n", name, in.A)
+			return nil, sumOutput{in.A + in.B}, nil
+		})
+	}
+	if err := server.Run(context.Background(), &mcp.StdioTransport{}); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// session is the official Go client, talking to a proxy.
+type session struct {
+	*mcp.ClientSession
+	t       *testing.T
+	changed chan struct{}
+}
+
+func connect(t *testing.T, proxy *exec.Cmd, revision string) *session {
+	t.Helper()
+	s := &session{t: t, changed: make(chan struct{}, 10)}
+	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { s.changed <- struct{}{} },
+	})
+	var err error
+	s.ClientSession, err = client.Connect(t.Context(), &mcp.CommandTransport{Command: proxy}, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+	check(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func (s *session) tools() (names []string) {
+	s.t.Helper()
+	for tool, err := range s.Tools(s.t.Context(), nil) {
+		check(s.t, err)
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
+// expect calls a tool and returns the answer, which must hold part. Its kind is ok, refused or error.
+func (s *session) expect(tool string, arguments map[string]any, kind, part string) string {
+	s.t.Helper()
+	result, err := s.CallTool(s.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
+	got := fmt.Sprint("error: ", err)
+	if err == nil {
+		got = map[bool]string{false: "ok: ", true: "refused: "}[result.IsError]
+		for _, content := range result.Content {
+			if text, ok := content.(*mcp.TextContent); ok {
+				got += text.Text
+			}
+		}
+	}
+	if !strings.HasPrefix(got, kind+": ") || !strings.Contains(got, part) {
+		s.t.Fatalf("%s %v gave %.300s\nwant %s with %q", tool, arguments, got, kind, part)
+	}
+	return got
+}
+
+func TestOfficialClientAndServerInEveryRevision(t *testing.T) {
+	const policy = `{"version": "1", "default": "allow", "hide": ["hidden"], "tools": {"add": {
+		"require": [{"conditions": [{"path": "args.a", "op": "lt", "value": 10}]}], "rate_limit": "2/1000000000"}}}`
+	for _, revision := range []string{"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"} {
+		t.Run(revision, func(t *testing.T) {
+			t.Parallel()
+			h := newHome(t, policy)
+			s := connect(t, h.gavel("proxy", "--policy", "policy.json", "--", "sdk-server"), revision)
+			if got := s.InitializeResult().ProtocolVersion; got != revision {
+				t.Fatalf("negotiated %s", got)
+			}
+			if got := fmt.Sprint(s.tools()); got != "[add other]" {
+				t.Errorf("listed %s", got)
+			}
+			a := func(n int) map[string]any { return map[string]any{"a": n, "b": 1} }
+			s.expect("add", a(1), "ok", `{"sum":2}`)
+			s.expect("add", a(10), "refused", "Denied by policy: The policy requires that args.a is less than 10.")
+			s.expect("hidden", a(2), "error", "Unknown tool: hidden")
+			s.expect("add", a(3), "ok", `{"sum":4}`)
+			s.expect("add", a(4), "refused", "Retry in")
+
+			h.writePolicy(strings.Replace(policy, "hidden", "other", 1))
+			eventually(t, "the client to list the new tools", func() bool {
+				select {
+				case <-s.changed:
+					return fmt.Sprint(s.tools()) == "[add hidden]"
+				case <-time.After(time.Second):
+					return false
+				}
+			})
+			check(t, s.Close())
+			if _, ran, _ := strings.Cut(h.stderr.String(), "ran "); !strings.HasPrefix(ran, "add 1\nran add 3\n") || strings.Count(ran, "ran ") != 1 {
+				t.Errorf("the server ran %q", ran)
+			}
+		})
+	}
+}
