@@ -36,6 +36,7 @@ func TestConditions(t *testing.T) {
 		"unjudgeable": {"require": "unjudgeable", "deny_if": "unjudgeable"},
 	}
 	eachSection(t, "testdata/conditions.txtar", func(t *testing.T, section string) {
+		t.Helper()
 		condition, calls, _ := strings.Cut(section, "\n")
 		policy := fmt.Sprintf(`{"version": "1", "default": "deny", "tools": {
 			"require": {"require": [{"conditions": [%s]}]},
@@ -58,6 +59,7 @@ var callLine = regexp.MustCompile(`^(?:server=(\S+) )?(?:grant=(\S+) )?(?:sessio
 
 func TestCases(t *testing.T) {
 	eachSection(t, "testdata/cases/*.txtar", func(t *testing.T, section string) {
+		t.Helper()
 		policy, calls, _ := strings.Cut(section, "\n\n")
 		s, opa := open(t, policy), newStockOPA(t, policy)
 		for line := range strings.SplitSeq(calls, "\n") {

@@ -14,7 +14,7 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(state)
+	defer func() { _ = os.RemoveAll(state) }()
 	service, err := pdp.Open(pdp.Options{Policy: "../examples/payments/policy.json", State: state})
 	if err != nil {
 		panic(err)

@@ -66,6 +66,7 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, dryRun boo
 			return err
 		}
 		add := tx.Stmt(s.add)
+		defer add.Close()
 		for i, charge := range charges {
 			total := &result.Totals[i]
 			values := append(keyValues(charge.Key, total.Ends), int64(charge.Amount), int64(charge.Max))
@@ -84,6 +85,7 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, dryRun boo
 func (s *Store) measure(tx *sql.Tx, charges []counter.Charge, now time.Time) (counter.Result, error) {
 	result := counter.Result{Fits: true, Now: now}
 	read := tx.Stmt(s.read)
+	defer read.Close()
 	for _, charge := range charges {
 		ends, err := charge.Window.End(now)
 		if err != nil {

@@ -1,0 +1,83 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - sqlclosecheck
+    - thelper
+    - unconvert
+    - unparam
+  settings:
+    # Which folder may import which. cmd may import all.
+    depguard:
+      rules:
+        proto-and-rego:
+          files: ["${base-path}/proto/**", "${base-path}/rego/**"]
+          list-mode: lax
+          allow: [github.com/gavel-mcp/gavel/rego]
+          deny:
+            - { pkg: github.com/gavel-mcp/gavel, desc: proto and rego import no other folder }
+        proto:
+          files: ["${base-path}/proto/**"]
+          deny:
+            - { pkg: github.com/gavel-mcp/gavel/rego, desc: proto imports no other folder }
+        translate:
+          files: ["${base-path}/translate/**"]
+          list-mode: lax
+          allow: [github.com/gavel-mcp/gavel/translate, github.com/gavel-mcp/gavel/rego]
+          deny:
+            - { pkg: github.com/gavel-mcp/gavel, desc: translate imports only rego }
+        translate-is-pure:
+          files: ["${base-path}/translate/**", "!$test"]
+          deny:
+            - { pkg: time, desc: translate has no clock }
+            - { pkg: net, desc: translate has no network }
+            - { pkg: database, desc: translate has no state }
+        pdp:
+          files: ["${base-path}/pdp/**"]
+          deny:
+            - { pkg: github.com/gavel-mcp/gavel/pep, desc: pdp knows no MCP transport }
+            - { pkg: github.com/gavel-mcp/gavel/cmd, desc: pdp knows no command line }
+            - { pkg: github.com/modelcontextprotocol, desc: pdp knows no MCP transport }
+        pep:
+          files: ["${base-path}/pep/**"]
+          list-mode: lax
+          allow: [github.com/gavel-mcp/gavel/pep, github.com/gavel-mcp/gavel/proto]
+          deny:
+            - { pkg: github.com/gavel-mcp/gavel, desc: pep imports only proto }
+            - { pkg: github.com/open-policy-agent, desc: pep knows no policy }
+            - { pkg: database, desc: pep knows no store }
+            - { pkg: modernc.org, desc: pep knows no store }
+        no-sdk-in-the-data-path:
+          files: ["$all", "!$test"]
+          deny:
+            - { pkg: github.com/modelcontextprotocol, desc: its types drop unknown fields and round numbers }
+    errcheck:
+      # Printing for people.
+      exclude-functions:
+        - fmt.Fprintf
+        - fmt.Fprintln
+  exclusions:
+    rules:
+      - linters: [errcheck]
+        source: 'defer \w+\.Close\(\)$'
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
