@@ -48,6 +48,7 @@ func TestSpellingsGiveTheSamePolicy(t *testing.T) {
 		"numeric version":  edited(`"version": "1"`, `"version": 1`),
 		"quoted max":       edited("30", `"30"`),
 		"decimal max":      edited("30", "3.0e1"),
+		"trailing zeros":   edited(`"value": 1`, `"value": 1.00`, `"version": "1"`, `"version": 1.0`),
 		"seconds":          edited(`"minute"`, "60"),
 		"default scope":    edited(`, "scope": "grant"`, ""),
 		"order of hide":    edited(`["a", "b"]`, `["b", "a", "b"]`),

@@ -19,22 +19,31 @@ const (
 	header = `# Compiled by Gavel from policy version %s. Edit the policy, not this file.
 # Try it: opa eval -d policy.rego -i call.json data.gavel.decision
 `
+	// formatContext stands in for the library, whose long rule heads make the formatter keep dots in all.
+	formatContext = packageClause + "\nlib.words.types := {}\n"
 	// A collection that is wider than this gets a line for each element.
 	maxWidth = 100
 )
 
 // Source prints the policy and the library as one Rego file, formatted as "opa fmt" would.
 func Source(policy *model.Policy, version string) ([]byte, error) {
-	var out strings.Builder
-	fmt.Fprintf(&out, header+packageClause, version)
+	var rules []string
 	for _, constant := range constants(policy) {
-		out.WriteString("\n" + constant.source())
+		rules = append(rules, constant.source())
 	}
 	for _, name := range slices.Sorted(maps.Keys(policy.Tools)) {
-		out.WriteString("\n" + toolRule(policy.Tools[name]))
+		rules = append(rules, toolRule(policy.Tools[name]))
 	}
-	out.WriteString(rego.Library())
-	return format.SourceWithOpts("policy.rego", []byte(out.String()), format.Opts{RegoVersion: ast.RegoV1})
+	out := fmt.Appendf(nil, header+packageClause, version)
+	// Rule by rule, since the formatter's time grows with the square of a file's length.
+	for _, rule := range rules {
+		formatted, err := format.SourceWithOpts("policy.rego", []byte(formatContext+"\n"+rule), format.Opts{RegoVersion: ast.RegoV1})
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, formatted[len(formatContext):]...)
+	}
+	return append(out, rego.Library()...), nil
 }
 
 func toolRule(tool *model.Tool) string {

@@ -80,6 +80,9 @@ func convert(value hujson.Value, found *Findings) *Node {
 				found.Addf(node.Offset, "a number may have at most %d characters and an exponent within ±%d", maxNumberLength, maxExponent)
 				node.Text = "1" // The policy is refused; this keeps later checks cheap and quiet.
 			}
+			if strings.Contains(node.Text, ".") && !strings.ContainsAny(node.Text, "eE") {
+				node.Text = strings.TrimSuffix(strings.TrimRight(node.Text, "0"), ".") // 10.0 is the same rule as 10.
+			}
 		case 'n':
 			node.Kind = Null
 		default:
