@@ -65,6 +65,15 @@ func TestEndlessEvaluationIsStopped(t *testing.T) {
 	expectUnavailable(t, s.call("t", `{"p": "`+strings.Repeat("/a/..", 1<<20)+`"}`), "past the limit of 4s")
 }
 
+func TestAStoreWhoseFileWasReplacedRefuses(t *testing.T) {
+	s := open(t, twoLimits)
+	if err := os.RemoveAll(s.State); err != nil {
+		t.Skipf("this system keeps open files: %v", err)
+	}
+	open(t, twoLimits, func(o *pdp.Options) { o.State = s.State })
+	expectUnavailable(t, s.call("t", ""), "removed or replaced")
+}
+
 func TestAClosedServiceRefuses(t *testing.T) {
 	s := open(t, strings.Replace(twoLimits, "deny", "allow", 1))
 	check(t, s.Close())

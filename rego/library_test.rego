@@ -16,7 +16,7 @@ test_clean_path[path] if {
 }
 
 test_unjudgeable_paths[i] if {
-	some i, path in ["", "a/b", "~/a", `/a\b`, "/a\u0000", "C:a", `\\host\share`, "C:/a\u0000", 5, ["/a"]]
+	some i, path in ["", "a/b", "~/a", `/a\b`, "/a\u0000", "C:a", "C:/../a", `C:/a\b/../../c`, `\\host\share`, "C:/a\u0000", 5, ["/a"]]
 	not lib.clean_path(path)
 }
 

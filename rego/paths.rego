@@ -13,8 +13,10 @@ lib.clean_path(path) := concat("", ["/", lib.resolve(path)]) if {
 	not regex.match(`[\\\x00]`, path)
 }
 
+# Outside Windows, C:/../x is the relative path x, so a path that leaves its drive that way is undefined.
 lib.clean_path(path) := concat("", [upper(substring(path, 0, 2)), "/", lib.resolve(rest)]) if {
 	regex.match(`^[A-Za-z]:[\\/][^\x00]*$`, lib.text(path))
+	startswith(lib.resolve(path), substring(path, 0, 2))
 	rest := replace(substring(path, 2, -1), `\`, "/")
 }
 

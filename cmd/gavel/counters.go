@@ -86,7 +86,8 @@ charged them. Running proxies see it within a second.`,
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if filtered := cmp.Or(filter.GetCounter(), filter.GetServer(), filter.GetGrant()) != ""; filtered == *all {
+		// GAVEL_SERVER and GAVEL_GRANT are usually set for a proxy, so they narrow a reset but do not ask for one.
+		if filtered := filter.GetCounter() != "" || cmd.Flags().Changed("server") || cmd.Flags().Changed("grant"); filtered == *all {
 			return errors.New("say what to reset with --counter, --server or --grant, or else give --all")
 		}
 		reset, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ResetCountersResponse, error) {

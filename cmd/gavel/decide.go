@@ -46,7 +46,7 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 		if *asJSON {
 			err = printMessage(cmd.OutOrStdout(), decision)
 		} else {
-			err = printDecision(cmd.OutOrStdout(), decision)
+			err = printDecision(cmd.OutOrStdout(), &request, decision)
 		}
 		switch {
 		case err != nil || decision.GetEffect() == gavelv1.Effect_EFFECT_ALLOW:
@@ -59,7 +59,7 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 	return cmd
 }
 
-func printDecision(out io.Writer, decision *gavelv1.DecideResponse) error {
+func printDecision(out io.Writer, request *gavelv1.DecideRequest, decision *gavelv1.DecideResponse) error {
 	fmt.Fprintln(out, strings.ToLower(strings.TrimPrefix(decision.GetEffect().String(), "EFFECT_")))
 	var rows [][]string
 	if decision.GetRule() != "" {
@@ -71,6 +71,10 @@ func printDecision(out io.Writer, decision *gavelv1.DecideResponse) error {
 	for _, limit := range decision.GetLimits() {
 		rows = append(rows, []string{"  limit", fmt.Sprintf("%s: %s of %s left until %s",
 			limit.GetCounter(), limit.GetRemaining(), limit.GetMax(), timestamp(limit.GetResetsAt().AsTime()))})
+	}
+	if len(decision.GetLimits()) > 0 {
+		// A proxy's totals are under its own server name, which is easily forgotten here.
+		rows = append(rows, []string{"  totals", fmt.Sprintf("of --server %s --grant %s", request.GetServer(), request.GetGrant())})
 	}
 	return printTable(out, rows)
 }

@@ -15,7 +15,10 @@ import (
 const envPrefix = "GAVEL_"
 
 // overriddenBy names, for a flag, those whose use on the command line silences its variable.
-var overriddenBy = map[string][]string{"policy": {"pdp"}, "state": {"pdp"}, "pdp": {"policy", "state"}}
+var overriddenBy = map[string][]string{
+	"policy": {"pdp"}, "state": {"pdp"}, "pdp": {"policy", "state"},
+	"counter": {"all"}, "server": {"all"}, "grant": {"all"},
+}
 
 // applyEnvironment gives each flag that was not typed the value of its variable.
 func applyEnvironment(flags *pflag.FlagSet) error {

@@ -53,6 +53,12 @@ func TestAListIsFilteredHoweverItArrives(t *testing.T) {
 		w.server.send(result("2", bothTools))
 		w.client.gets(result("2", onlyOK))
 
+		// As a second reply, under an id that a call has since taken.
+		w.lists("{}", bothTools, onlyOK)
+		w.up(call("1", "ok"))
+		w.server.send(result("1", bothTools))
+		w.client.gets(result("1", onlyOK))
+
 		// Unasked, in a batch.
 		w.server.send("[" + note + "," + result("3", bothTools) + "]")
 		w.client.gets(note)

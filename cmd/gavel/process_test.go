@@ -57,3 +57,14 @@ func TestTheServersWholeGroupEndsWithTheProxy(t *testing.T) {
 		})
 	}
 }
+
+func TestAProcessThatLeftTheGroupDoesNotKeepTheProxy(t *testing.T) {
+	t.Parallel()
+	// The helper prints until the pipe is closed, or for two minutes.
+	helper := need(t, "setsid") + ` sh -c 'for i in $(seq 2400); do echo noise; sleep 0.05; done' 2>/dev/null & `
+	w := newHome(t, relayPolicy).proxy("--policy", "policy.json", "--", "sh", "-c", helper+"read -r _; exit 3")
+	w.awaitStderr("noise")
+	w.client.send(call("1", "ok"))
+	w.client.getsLike(failure("1", -32603, "exited with status 3"))
+	w.exitsWith(3)
+}

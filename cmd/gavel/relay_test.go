@@ -45,6 +45,7 @@ func TestBadMessagesAreAnsweredAndNeverForwarded(t *testing.T) {
 
 		{call("null", "ok"), failure("", invalid, "integer or a string")},
 		{call("1.5", "ok"), failure("", invalid, "integer or a string")},
+		{result("1.5", "{}"), failure("", invalid, "integer or a string")},
 		{call("{}", "ok"), failure("", invalid, "integer or a string")},
 		{`{"id":1,"method":"ping"}`, failure("1", invalid, "jsonrpc")},
 		{`{"jsonrpc":"2.0","id":1,"method":["tools/call"]}`, failure("1", invalid, "must be a string")},
@@ -77,12 +78,16 @@ func TestAnAllowedConversationIsUnchanged(t *testing.T) {
 		w.down(result("0", `{ "tools": [ {"x-future":1,"name":"ok","annotations":{},"_meta":{},"outputSchema":{"maximum":9007199254740993}} ], "x-future":1.0 }`))
 
 		w.up(` { "x-future":1, "params":{"arguments":{"n":9007199254740993,"s":"\u00e9\/"},"name":"exact","_meta":{}}, "method":"tools\/call","id":1.0,"jsonrpc":"2.0"} `)
-		w.down(result("1", `{"content":[],"structuredContent":{"n":9007199254740993},"tools":[{"name":"secret"}],"_meta":{},"x-future":1}`))
+		w.down(result("1", `{"content":[],"structuredContent":{"n":9007199254740993},"tools":["secret"],"_meta":{},"x-future":1}`))
 		w.client.send(request("2", "tools/call", `{"name":"exact","arguments":{"n":9007199254740992}}`))
 		w.client.getsLike(`"id":2,"result":{"isError":true`)
 
 		w.up(request("3", "x/future", `[1,2]`))
 		w.down(result("3", "{\"a\":1,\"a\":\"\xff\",\"tools\":[1]}"))
+		w.up(call("3", "ok"))
+		w.down(result("3", `{"category":"tools","n":NaN}`))
+		w.up(call("3", "ok"))
+		w.down(`{"id":3,"error":{"code":1}}`)
 		w.client.send(call("4", "ok") + "\r")
 		w.server.gets(call("4", "ok"))
 
@@ -91,6 +96,16 @@ func TestAnAllowedConversationIsUnchanged(t *testing.T) {
 		w.up(result("4", `{"action":"accept"}`))
 		w.down(result("4", `{"isError":true,"content":[{"type":"text","text":"no"}]}`))
 		w.awaitOutput(`"outcome":"tool_error"`, "log", "--json", "--tool", "ok")
+	})
+}
+
+func TestTheServerHearsWhenAResponseToItIsRefused(t *testing.T) {
+	eachDeployment(t, relayPolicy, func(w *wire) {
+		w.down(request(`"s1"`, "sampling/createMessage", "{}"))
+		w.client.send(result(`"s1"`, `{"text":"cut \ud83d"}`))
+		w.client.getsLike(failure("", -32700, "surrogate"))
+		w.server.getsLike(failure(`"s1"`, -32603, "The client's response was refused."))
+		w.quiet()
 	})
 }
 

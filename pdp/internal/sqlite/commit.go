@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
 	"time"
 )
 
@@ -64,6 +65,10 @@ func (s *Store) gather(first job) []job {
 }
 
 func (s *Store) run(tx *sql.Tx, batch []job) error {
+	// Counting on in a deleted file would admit calls that other processes cannot see.
+	if file, err := os.Stat(s.path); err != nil || !os.SameFile(file, s.file) {
+		return errors.New("its file was removed or replaced; restart Gavel")
+	}
 	// The clock is read under the write lock, so a process that had to wait charges no stale window.
 	now := s.now()
 	for _, j := range batch {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 
 // Store is a [counter.Store].
 type Store struct {
+	path      string
+	file      os.FileInfo
 	db        *sql.DB
 	read, add *sql.Stmt
 	now       func() time.Time
@@ -39,10 +42,11 @@ func Open(path string, now func() time.Time) (*Store, error) {
 	}
 	read, readErr := db.Prepare(readTotal)
 	add, addErr := db.Prepare(addToTotal)
-	if err := errors.Join(readErr, addErr); err != nil {
+	file, statErr := os.Stat(path)
+	if err := errors.Join(readErr, addErr, statErr); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, db.Close()))
 	}
-	s := &Store{db: db, read: read, add: add, now: now, jobs: make(chan job), closing: make(chan struct{})}
+	s := &Store{path: path, file: file, db: db, read: read, add: add, now: now, jobs: make(chan job), closing: make(chan struct{})}
 	s.committer.Go(s.commitJobs)
 	return s, nil
 }

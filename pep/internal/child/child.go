@@ -4,6 +4,7 @@ package child
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -15,8 +16,10 @@ const (
 	exitTime = 2 * time.Second
 	// termTime is how long it gets after SIGTERM: less than the 2 s that clients give the proxy.
 	termTime = time.Second
-	// quietTime ends the reading of output that a process outside the group still holds open.
-	quietTime = 250 * time.Millisecond
+	// A process outside the group may hold the output open. So once the group is killed, reading
+	// waits for drainTime in all, and takes no more than a pipe can have held.
+	drainTime  = 250 * time.Millisecond
+	drainBytes = 1 << 20
 )
 
 // Process is a running server. Reading and writing it use its standard output and input.
@@ -26,6 +29,9 @@ type Process struct {
 	input, output *os.File
 	exited        chan struct{}
 	killed        atomic.Bool
+	// waited and drained are what Read has spent and taken since the kill.
+	waited  time.Duration
+	drained int
 }
 
 // Start runs cmd in a process group of its own.
@@ -42,7 +48,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	}
 	defer stdout.Close()
 
-	cmd.Stdin, cmd.Stdout, cmd.WaitDelay = stdin, stdout, quietTime
+	cmd.Stdin, cmd.Stdout, cmd.WaitDelay = stdin, stdout, drainTime
 	group, err := startGroup(cmd)
 	if err != nil {
 		return nil, errors.Join(err, input.Close(), output.Close())
@@ -59,10 +65,17 @@ func (p *Process) Write(data []byte) (int, error) { return p.input.Write(data) }
 
 // Read closes the output at its first error.
 func (p *Process) Read(data []byte) (int, error) {
-	if p.killed.Load() {
-		p.limitRead()
+	killed, start := p.killed.Load(), time.Now()
+	if killed {
+		p.limitRead(drainTime - p.waited)
 	}
 	n, err := p.output.Read(data)
+	if killed {
+		p.waited += time.Since(start)
+		if p.drained += n; p.drained > drainBytes {
+			err = io.EOF
+		}
+	}
 	if err != nil {
 		_ = p.output.Close()
 	}
@@ -70,7 +83,7 @@ func (p *Process) Read(data []byte) (int, error) {
 }
 
 // limitRead fails on Windows, where no process outlives the job and so none is needed.
-func (p *Process) limitRead() { _ = p.output.SetReadDeadline(time.Now().Add(quietTime)) }
+func (p *Process) limitRead(wait time.Duration) { _ = p.output.SetReadDeadline(time.Now().Add(wait)) }
 
 // CloseInput tells the server that no more messages will come. It may be called again.
 func (p *Process) CloseInput() { _ = p.input.Close() }
@@ -106,6 +119,6 @@ func (p *Process) Stop(ctx context.Context, drained <-chan struct{}) (status int
 	_ = p.cmd.Process.Kill() // It may have left the group; usually it is gone.
 	<-p.exited
 	p.killed.Store(true)
-	p.limitRead()
+	p.limitRead(drainTime)
 	return exitStatus(p.cmd.ProcessState), signalled
 }

@@ -35,7 +35,11 @@ type Message struct {
 	WantsTask bool
 	// Cancels is the request that a cancellation names.
 	Cancels ID
+	// Answers is a response's id, which belongs to a request of the server's.
+	Answers ID
 }
+
+var errID = invalid(`"id" must be an integer or a string, of at most %d bytes`, maxIDLength)
 
 // ReadClient checks one line from a client. A line with an error must not be forwarded.
 func ReadClient(line []byte) (Message, *Error) {
@@ -61,7 +65,10 @@ func ReadClient(line []byte) (Message, *Error) {
 	case hasMethod && !hasResult && !hasError:
 		return readRequest(envelope)
 	case !hasMethod && hasResult != hasError && envelope.Get("params") == nil:
-		return Message{}, nil
+		if answers := envelope.ID(); answers.Present() || envelope.Get("id").Kind() == 'n' || envelope.Get("id") == nil {
+			return Message{Answers: answers}, nil
+		}
+		return Message{}, errID
 	}
 	return Message{}, invalid(`a message must have exactly one of "method", "result" and "error", and "params" only with "method"`)
 }
@@ -69,7 +76,7 @@ func ReadClient(line []byte) (Message, *Error) {
 func readRequest(envelope Object) (Message, *Error) {
 	m := Message{ID: ParseID(envelope.Get("id"))}
 	if envelope.Get("id") != nil && !m.ID.Present() {
-		return m, invalid(`"id" must be an integer or a string, of at most %d bytes`, maxIDLength)
+		return m, errID
 	}
 	if m.Method, _ = Text(envelope.Get("method")); m.Method == "" {
 		return m, invalid(`"method" must be a string that is not empty`)

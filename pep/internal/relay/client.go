@@ -13,6 +13,7 @@ import (
 const maxDeciding = 128
 
 // FromClient takes one message from the client, and keeps it. It does not wait for decisions.
+// Call it, and ClientTooLarge, from one goroutine.
 func (c *Conversation) FromClient(message []byte) {
 	m, fault := jsonrpc.ReadClient(message)
 	if fault != nil {
@@ -22,12 +23,15 @@ func (c *Conversation) FromClient(message []byte) {
 	if m.Cancels.Present() && !c.cancelRequest(m.Cancels) {
 		return
 	}
+	if m.Answers.Present() {
+		c.pending.clientAnswers(m.Answers)
+	}
 	if !m.ID.Present() {
 		if m.Method == jsonrpc.MethodCall {
 			c.Logger.Warn("dropped a tools/call that has no id")
 			return
 		}
-		c.post(message, nil, func() { c.send(nil, message) })
+		c.post(nil, message, nil, func() { c.send(nil, message) })
 		return
 	}
 
@@ -39,7 +43,7 @@ func (c *Conversation) FromClient(message []byte) {
 	if m.Method == jsonrpc.MethodCall {
 		c.judge(r, m, message)
 	} else {
-		c.post(message, nil, func() { c.send(r, message) })
+		c.post(r, message, nil, func() { c.send(r, message) })
 	}
 }
 
@@ -51,12 +55,18 @@ func (c *Conversation) ClientTooLarge(outline *jsonrpc.Outline) {
 
 func (c *Conversation) reject(outline *jsonrpc.Outline, fault *jsonrpc.Error) {
 	c.Logger.Warn("refused a message from the client", "code", fault.Code)
-	var id jsonrpc.ID
-	// A response's id is one of the server's, and would answer an unrelated request of the client's.
-	if envelope, _ := outline.Envelope(); !envelope.IsResponse() {
-		id = envelope.ID()
+	envelope, _ := outline.Envelope()
+	id := envelope.ID()
+	if !envelope.IsResponse() {
+		c.ToClient(jsonrpc.Failure(id, fault))
+		return
 	}
-	c.ToClient(jsonrpc.Failure(id, fault))
+	// A response's id is one of the server's, and would answer an unrelated request of the client's.
+	c.ToClient(jsonrpc.Failure(jsonrpc.ID{}, fault))
+	if id.Present() && c.pending.clientAnswers(id) {
+		reply := jsonrpc.Failure(id, &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: "The client's response was refused. " + fault.Message})
+		c.post(nil, reply, nil, func() { c.send(nil, reply) })
+	}
 }
 
 // cancelRequest reports whether the server should hear of the cancellation. A call that it has
@@ -73,7 +83,7 @@ func (c *Conversation) cancelRequest(id jsonrpc.ID) bool {
 func (c *Conversation) judge(r *request, m jsonrpc.Message, message []byte) {
 	decided := make(chan struct{})
 	var allowed *gavelv1.DecideResponse
-	posted := c.post(message, decided, func() {
+	posted := c.post(r, message, decided, func() {
 		if allowed == nil {
 			return
 		}
@@ -121,12 +131,21 @@ func (c *Conversation) decide(m jsonrpc.Message) (*gavelv1.DecideResponse, error
 	return response, err
 }
 
-// post fails only when the conversation is closed, which has answered every request.
-func (c *Conversation) post(message []byte, ready <-chan struct{}, send func()) bool {
-	return c.outbox.post(c.ctx, len(message), ready, send) == nil
+// post queues a message for the server. If it is a request, r is its entry.
+func (c *Conversation) post(r *request, message []byte, ready <-chan struct{}, send func()) bool {
+	posted := c.outbox.post(c.ctx, len(message), ready, send)
+	if !posted {
+		c.undeliverable(r)
+	}
+	return posted
 }
 
-// send writes a message to the server. If it is a request, r is its entry.
+func (c *Conversation) undeliverable(r *request) {
+	if r != nil && c.pending.take(r) {
+		c.fail(r.ID, "The MCP server has stopped reading, so the request could not be sent.")
+	}
+}
+
 func (c *Conversation) send(r *request, message []byte) {
 	written, err := c.ToServer(message)
 	if err == nil || r == nil {
@@ -137,7 +156,5 @@ func (c *Conversation) send(r *request, message []byte) {
 		outcome = gavelv1.Outcome_OUTCOME_NOT_DELIVERED
 	}
 	c.report(r, outcome)
-	if c.pending.take(r) {
-		c.fail(r.ID, "The MCP server has stopped reading, so the request could not be sent.")
-	}
+	c.undeliverable(r)
 }

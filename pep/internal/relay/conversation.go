@@ -57,7 +57,7 @@ func Start(config Config) *Conversation {
 	c := &Conversation{
 		Config:   config,
 		pending:  newPending(),
-		outbox:   newOutbox(config.MaxClientMessage),
+		outbox:   newOutbox(config.MaxClientMessage, 2*config.Timeout),
 		view:     view{shown: map[string]bool{}},
 		reports:  report.NewQueue(config.Decisions, config.Logger),
 		deciding: make(chan struct{}, maxDeciding),

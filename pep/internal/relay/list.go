@@ -31,7 +31,7 @@ func (c *Conversation) relayFiltered(message []byte, envelope jsonrpc.Object, r 
 		return
 	}
 	if err == nil {
-		err = c.showList(list, r != nil && r.modern)
+		err = c.showList(list, r != nil && r.modern && r.method == jsonrpc.MethodList)
 	}
 	if err != nil {
 		c.Logger.Error("withheld a tool list", "cause", err)

@@ -24,6 +24,9 @@ type outbox struct {
 	room        *semaphore.Weighted
 	capacity    int64
 	leastWeight int64
+	stallTime   time.Duration
+	// stalled belongs to the goroutine that calls post.
+	stalled bool
 	// sending makes a call's last check and its write one step, so its cancellation cannot get between.
 	sending sync.Mutex
 }
@@ -37,24 +40,32 @@ type letter struct {
 	posted time.Time
 }
 
-func newOutbox(maxMessage int) *outbox {
+func newOutbox(maxMessage int, stallTime time.Duration) *outbox {
 	capacity := heldLargest * min(max(int64(maxMessage), 16<<20), math.MaxInt64/heldLargest)
 	return &outbox{
 		queue:       make(chan *letter, maxHeld),
 		room:        semaphore.NewWeighted(capacity),
 		capacity:    capacity,
 		leastWeight: capacity/maxHeld + 1,
+		stallTime:   stallTime,
 	}
 }
 
 // post queues a message of size bytes. While the outbox is full it blocks, as a full pipe would.
-func (o *outbox) post(ctx context.Context, size int, ready <-chan struct{}, send func()) error {
+// Once that has lasted too long it fails at once until there is room, so that the client's input
+// is read to its end even if the server never reads again.
+func (o *outbox) post(ctx context.Context, size int, ready <-chan struct{}, send func()) bool {
 	weight := max(int64(size), o.leastWeight)
-	if err := o.room.Acquire(ctx, weight); err != nil {
-		return err
+	if !o.room.TryAcquire(weight) {
+		ctx, cancel := context.WithTimeout(ctx, o.stallTime)
+		defer cancel()
+		if o.stalled = o.stalled || o.room.Acquire(ctx, weight) != nil; o.stalled {
+			return false
+		}
 	}
+	o.stalled = false
 	o.queue <- &letter{ready, send, weight, time.Now()}
-	return nil
+	return true
 }
 
 // postIfRoom queues a small message, or drops it if the outbox is full.

@@ -48,6 +48,8 @@ type pending struct {
 	// Once it is full, every id counts as doubtful.
 	doubtful map[uint64]struct{}
 	seed     maphash.Seed
+	// asked holds hashes of the ids of the server's own unanswered requests.
+	asked map[uint64]struct{}
 }
 
 func newPending() *pending {
@@ -56,6 +58,7 @@ func newPending() *pending {
 		emptied:  make(chan struct{}),
 		doubtful: map[uint64]struct{}{},
 		seed:     maphash.MakeSeed(),
+		asked:    map[uint64]struct{}{},
 	}
 	close(p.emptied)
 	return p
@@ -133,6 +136,29 @@ func (p *pending) answer(id jsonrpc.ID) (r *request, certain bool) {
 	p.remove(r)
 	_, doubted := p.doubtful[maphash.String(p.seed, id.Loose)]
 	return r, !doubted && !r.ID.MayRound && len(p.doubtful) < maxDoubtful
+}
+
+// serverAsks notes a request of the server's.
+func (p *pending) serverAsks(id jsonrpc.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.asked) == maxPending {
+		clear(p.asked) // Their answers will count as stray, which is safe.
+	}
+	p.asked[maphash.String(p.seed, id.Exact)] = struct{}{}
+}
+
+// clientAnswers reports whether the server awaits a response with this id. Some servers meet a
+// stray one with an error of the same id, which would pass for the reply to a client's request.
+func (p *pending) clientAnswers(id jsonrpc.ID) (awaited bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key := maphash.String(p.seed, id.Exact)
+	if _, awaited = p.asked[key]; !awaited {
+		p.doubt(id)
+	}
+	delete(p.asked, key)
+	return awaited
 }
 
 // listen notes that a subscriptions/listen request is to hear of changes to the tool list.

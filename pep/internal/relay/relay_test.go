@@ -225,6 +225,10 @@ func TestAFailureThatCouldBeAnothersIsNotReportedAsOne(t *testing.T) {
 			r.client(`{"jsonrpc":"2.0","id":1,"method":"other"}`, cancel("1"), call("1", "0s"))
 			r.server("1", toolFails)
 		},
+		"an error about a stray response": func(r *rig) {
+			r.client(`{"jsonrpc":"2.0","id":1,"result":{}}`, call("1", "0s"))
+			r.server("1", `"error":{"code":-32600}`)
+		},
 		"an id that is rounded": func(r *rig) {
 			r.client(call("9007199254740993", "0s"))
 			r.server("9007199254740992", toolFails)
@@ -278,6 +282,22 @@ func TestOnlyUndeliveredCallsAreReportedSoWhenTheServerDies(t *testing.T) {
 		r.expect(0, &r.reports, "0ms NOT_DELIVERED", "500ms NOT_DELIVERED", "0s UNKNOWN")
 		r.client(ping)
 		r.expect(0, &r.toClient, `"id":"p","error"`)
+	})
+}
+
+func TestAServerThatNeverReadsDoesNotStopTheClientBeingRead(t *testing.T) {
+	run(t, func(r *rig) {
+		stuck := make(chan struct{})
+		r.ToServer = func([]byte) (int, error) { <-stuck; return 1, nil }
+		// One fewer than maxHeld fit, since each weighs a little over its share.
+		for i := range maxHeld + 1 {
+			r.FromClient(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"ping"}`, i))
+		}
+		r.expect(0, &r.toClient, "has stopped reading", "has stopped reading")
+		close(stuck)
+		synctest.Wait()
+		r.client(ping)
+		r.expect(0, &r.toClient)
 	})
 }
 

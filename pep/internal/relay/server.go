@@ -31,7 +31,7 @@ func (c *Conversation) FromServer(line []byte) {
 }
 
 // mayNameTools matches the key "tools" in any letter case, or an escape that could spell part of it.
-var mayNameTools = regexp.MustCompile(`(?i)"tools"|\\u00[4-7]`)
+var mayNameTools = regexp.MustCompile(`(?i)"tools"\s*:|\\u00[4-7]`)
 
 // relayUnreadable handles a message that is not quite JSON, such as one with Python's NaN. Some
 // clients can read it, so it passes unless it could be a tool list.
@@ -60,7 +60,7 @@ func (c *Conversation) ServerTooLarge(outline *jsonrpc.Outline, limit int) {
 
 // isMessage tells a message from a line of a JSON log.
 func isMessage(envelope jsonrpc.Object) bool {
-	return envelope.Get("jsonrpc") != nil || envelope.Get("id") != nil && envelope.Get("result") != nil
+	return envelope.Get("jsonrpc") != nil || envelope.Get("id") != nil && (envelope.Get("result") != nil || envelope.Child("error").Get("code") != nil)
 }
 
 func holdsMessage(element jsonrpc.Member) bool {
@@ -98,8 +98,6 @@ func (c *Conversation) relay(message []byte, envelope jsonrpc.Object) {
 	case r == nil:
 	case r.method == jsonrpc.MethodCall && certain:
 		c.report(r, outcomeOf(envelope))
-		c.ToClient(message)
-		return
 	case r.method == jsonrpc.MethodCall:
 		c.report(r, gavelv1.Outcome_OUTCOME_UNKNOWN)
 	case r.method == jsonrpc.MethodInitialize:
@@ -110,6 +108,9 @@ func (c *Conversation) relay(message []byte, envelope jsonrpc.Object) {
 
 // relayRequest passes on a request or a notification of the server's.
 func (c *Conversation) relayRequest(message []byte, method string, envelope jsonrpc.Object) {
+	if id := envelope.ID(); id.Present() {
+		c.pending.serverAsks(id)
+	}
 	if method == methodAcknowledged {
 		// Under the view's lock, so that no change is announced before this, or missed after it.
 		c.view.mu.Lock()
