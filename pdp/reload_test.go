@@ -2,6 +2,7 @@ package pdp_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"strings"
@@ -48,12 +49,15 @@ func TestEditsApplyAndTotalsStay(t *testing.T) {
 	}
 	admitsOneMore()
 
-	// The same size and time, as on a file system with a coarse clock.
-	before, err := os.Stat(s.Policy)
-	check(t, err)
-	check(t, os.WriteFile(s.Policy, limitOf("2"), 0o600))
-	check(t, os.Chtimes(s.Policy, time.Time{}, before.ModTime()))
-	admitsOneMore()
+	// Two edits of one size and time, as on a file system whose clock is coarse and ahead.
+	stamp := time.Now().Add(time.Hour)
+	for _, most := range []string{"2", "3"} {
+		file, err := os.OpenFile(s.Policy, os.O_WRONLY, 0)
+		check(t, err)
+		_, err = file.Write(limitOf(most))
+		check(t, errors.Join(err, file.Close(), os.Chtimes(s.Policy, time.Time{}, stamp)))
+		admitsOneMore()
+	}
 
 	check(t, os.WriteFile(s.Policy, []byte(`{"version": "1", "default": "allow", "al_tools": {}}`), 0o600))
 	awaitLog("main.json:1:38: unknown field")
@@ -64,10 +68,10 @@ func TestEditsApplyAndTotalsStay(t *testing.T) {
 	}
 
 	// As editors save.
-	check(t, os.WriteFile(s.Policy+".tmp", limitOf("3"), 0o600))
+	check(t, os.WriteFile(s.Policy+".tmp", limitOf("4"), 0o600))
 	check(t, os.Rename(s.Policy+".tmp", s.Policy))
 	admitsOneMore()
 
 	check(t, s.Close())
-	open(t, string(limitOf("3")), func(o *pdp.Options) { o.State = s.State }).expectTotals("c=3")
+	open(t, string(limitOf("4")), func(o *pdp.Options) { o.State = s.State }).expectTotals("c=4")
 }

@@ -148,7 +148,7 @@ func (f *File) read() (*translate.Policy, error) {
 	if f.seen, err = file.Stat(); err != nil {
 		return nil, err
 	}
-	if age := time.Since(f.seen.ModTime()); age.Abs() < coarsestClock {
+	if time.Since(f.seen.ModTime()) < coarsestClock {
 		f.readAgainAt = time.Now().Add(coarsestClock / 3)
 	}
 	return translate.Parse(f.path, file)
