@@ -81,7 +81,6 @@ func Open(options Options) (*PDP, error) {
 		Log:          decisionlog.New(options.DecisionLog),
 		Logger:       logger,
 		MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments),
-		Now:          time.Now,
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var following sync.WaitGroup

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -29,7 +30,7 @@ type call struct {
 
 // Decide implements the RPC. An allow is sent only once its charges and its log line are written.
 func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
-	start := d.Now()
+	start := time.Now()
 	c := call{
 		Owner: counter.Owner{
 			Server:  cmp.Or(request.GetServer(), "default"),
@@ -53,7 +54,7 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 
 	response.DecisionId = rand.Text()
 	entry := logEntry(c, response)
-	entry.Time, entry.LatencyMicros = start, d.Now().Sub(start).Microseconds()
+	entry.Time, entry.LatencyMicros = start, time.Since(start).Microseconds()
 	logErr := d.Log.Decided(entry)
 	if logErr != nil {
 		d.Logger.Error("a decision could not be logged", "tool", entry.Tool, "cause", logErr)

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -64,7 +65,7 @@ func (d *Decisions) settle(ctx context.Context, endings []ending) {
 		released := e.refunds(e.report.GetOutcome())
 		refunds = append(refunds, released...)
 		outcomes[i] = decisionlog.Outcome{
-			Header: decisionlog.Header{ID: e.decisionID, Time: d.Now()},
+			Header: decisionlog.Header{ID: e.decisionID, Time: time.Now()},
 			Ending: decisionlog.Ending{
 				Outcome:        logName(e.report.GetOutcome().String()),
 				DurationMicros: e.report.GetDuration().AsDuration().Microseconds(),

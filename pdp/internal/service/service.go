@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"strings"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
@@ -29,7 +28,6 @@ type Config struct {
 	Log          *decisionlog.Log
 	Logger       *slog.Logger
 	MaxArguments int
-	Now          func() time.Time
 }
 
 // Decisions is the DecisionService.

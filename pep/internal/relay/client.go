@@ -31,7 +31,7 @@ func (c *Conversation) FromClient(message []byte) {
 			c.Logger.Warn("dropped a tools/call that has no id")
 			return
 		}
-		c.post(nil, message, nil, func() { c.send(nil, message) })
+		c.pass(nil, message)
 		return
 	}
 
@@ -43,7 +43,7 @@ func (c *Conversation) FromClient(message []byte) {
 	if m.Method == jsonrpc.MethodCall {
 		c.judge(r, m, message)
 	} else {
-		c.post(r, message, nil, func() { c.send(r, message) })
+		c.pass(r, message)
 	}
 }
 
@@ -65,7 +65,7 @@ func (c *Conversation) reject(outline *jsonrpc.Outline, fault *jsonrpc.Error) {
 	c.ToClient(jsonrpc.Failure(jsonrpc.ID{}, fault))
 	if id.Present() && c.pending.clientAnswers(id) {
 		reply := jsonrpc.Failure(id, &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: "The client's response was refused. " + fault.Message})
-		c.post(nil, reply, nil, func() { c.send(nil, reply) })
+		c.pass(nil, reply)
 	}
 }
 
@@ -129,6 +129,11 @@ func (c *Conversation) decide(m jsonrpc.Message) (*gavelv1.DecideResponse, error
 		c.Logger.Error("refused a call, because the decision service gave no answer", "cause", err)
 	}
 	return response, err
+}
+
+// pass queues a message that needs no decision.
+func (c *Conversation) pass(r *request, message []byte) {
+	c.post(r, message, nil, func() { c.send(r, message) })
 }
 
 // post queues a message for the server. If it is a request, r is its entry.
