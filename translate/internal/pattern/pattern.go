@@ -5,6 +5,7 @@ package pattern
 import (
 	"errors"
 	"fmt"
+	slashpath "path"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +25,9 @@ var (
 func CheckAbsolute(path string) error {
 	if !drive.MatchString(path) && !strings.HasPrefix(path, "/") {
 		return fmt.Errorf(`%q is not an absolute path; start it with / or a drive letter (~ and variables are not expanded)`, path)
+	}
+	if drive.MatchString(path) && !strings.HasPrefix(slashpath.Clean(path), path[:2]) {
+		return fmt.Errorf(`%q climbs out of its drive; write it without ".."`, path)
 	}
 	return checkCharacters(path)
 }
