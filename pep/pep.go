@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -18,7 +19,7 @@ type Options struct {
 	MaxServerMessage int
 	// DecisionTimeout is how long a call waits for its decision before it is refused. Zero means 10 s.
 	DecisionTimeout time.Duration
-	// Logger is told of failures and refused messages. Nil means [slog.Default].
+	// Logger is told of failures, refused messages and where a gateway listens. Nil means [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -35,4 +36,16 @@ func New(decisions gavelv1.DecisionServiceClient, options Options) *Proxy {
 	options.DecisionTimeout = cmp.Or(options.DecisionTimeout, 10*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	return &Proxy{decisions, options}
+}
+
+func (p *Proxy) config() relay.Config {
+	return relay.Config{
+		Decisions:        p.decisions,
+		Server:           p.options.Server,
+		Grant:            p.options.Grant,
+		Timeout:          p.options.DecisionTimeout,
+		MaxClientMessage: p.options.MaxClientMessage,
+		MaxServerMessage: p.options.MaxServerMessage,
+		Logger:           p.options.Logger,
+	}
 }

@@ -1,19 +1,18 @@
 package pep
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"time"
 
+	"github.com/gavel-mcp/gavel/pep/internal/bridge"
 	"github.com/gavel-mcp/gavel/pep/internal/child"
-	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/lines"
 	"github.com/gavel-mcp/gavel/pep/internal/relay"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
 const (
@@ -38,18 +37,22 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ser
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	conversation := p.converse(process, out, server.Stderr, stop)
+	toServer, noise := lines.NewWriter(process), lines.NewWriter(cmp.Or(server.Stderr, io.Discard))
+	conversation := relay.Start(p.config()).Duplex(relay.Pipes{
+		ToClient: toClient(out, stop),
+		Noise:    func(line []byte) { _, _ = noise.WriteLine(line) },
+		ToServer: func(o *relay.Outgoing) error {
+			if written, err := toServer.WriteLine(o.Text); err != nil {
+				return upstream.Unwritten(written)
+			}
+			return nil
+		},
+	})
 
-	clientDone, serverDone := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(clientDone)
-		readMessages(in, p.options.MaxClientMessage, conversation.FromClient, conversation.ClientTooLarge)
-		p.finishRequests(ctx, conversation, process)
-	}()
+	clientDone, serverDone := p.readClient(ctx, in, conversation, process.CloseInput), make(chan struct{})
 	go func() {
 		defer close(serverDone)
-		limit := p.options.MaxServerMessage
-		readMessages(process, limit, conversation.FromServer, func(o *jsonrpc.Outline) { conversation.ServerTooLarge(o, limit) })
+		lines.EachFromServer(process, p.options.MaxServerMessage, conversation.FromServer)
 	}()
 
 	wanted := false
@@ -75,53 +78,61 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ser
 	return status, nil
 }
 
-func (p *Proxy) converse(server, client, stderr io.Writer, clientGone func()) *relay.Conversation {
-	if stderr == nil {
-		stderr = io.Discard
+// ServeStdioRemote relays one session between server and the client on in and out. It ends when in
+// or ctx ends, or with an error when the server ends the session. A read of in may still be under
+// way when it returns.
+func (p *Proxy) ServeStdioRemote(ctx context.Context, in io.Reader, out io.Writer, server Remote) error {
+	config := p.config()
+	remote, err := server.server(config)
+	if err != nil {
+		return err
 	}
-	toClient, noise := lines.NewWriter(client), lines.NewWriter(stderr)
-	return relay.Start(relay.Config{
-		Decisions:        p.decisions,
-		Server:           p.options.Server,
-		Grant:            p.options.Grant,
-		Session:          rand.Text(),
-		Timeout:          p.options.DecisionTimeout,
-		MaxClientMessage: p.options.MaxClientMessage,
-		Logger:           p.options.Logger,
-		ToServer:         lines.NewWriter(server).WriteLine,
-		Noise:            func(line []byte) { _, _ = noise.WriteLine(line) },
-		ToClient: func(message []byte) {
-			if _, err := toClient.WriteLine(message); err != nil {
-				clientGone()
-			}
-		},
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	guard := relay.Start(config)
+	b := bridge.New(guard, remote)
+	b.Duplex = guard.Duplex(relay.Pipes{ToClient: toClient(out, stop), ToServer: b.Send, Noise: func([]byte) {}})
+
+	cause := "was disconnected"
+	select {
+	case <-p.readClient(ctx, in, b.Duplex, func() {}):
+	case <-ctx.Done():
+	case <-b.Running.Done():
+		cause, err = "ended the session", context.Cause(b.Running)
+	}
+	b.Stop()
+	waitOrLeave(ctx, func() {
+		b.Wait()
+		b.Duplex.Close(cause)
 	})
+	return err
 }
 
-func readMessages(in io.Reader, limit int, take func([]byte), tooLarge func(*jsonrpc.Outline)) {
-	reader := lines.NewReader(in, limit)
-	for {
-		var outline jsonrpc.Outline
-		switch line, err := reader.Next(outline.Add); {
-		case errors.Is(err, lines.ErrTooLong):
-			tooLarge(&outline)
-		case err != nil:
-			return
-		case len(bytes.TrimSpace(line)) > 0:
-			take(line)
+func toClient(out io.Writer, gone func()) func([]byte) {
+	writer := lines.NewWriter(out)
+	return func(message []byte) {
+		if _, err := writer.WriteLine(message); err != nil {
+			gone()
 		}
 	}
 }
 
-// finishRequests lets a client that has said everything, such as a script, get its answers.
-func (p *Proxy) finishRequests(ctx context.Context, conversation *relay.Conversation, process *child.Process) {
-	deciding, cancel := context.WithTimeout(ctx, p.options.DecisionTimeout+time.Second)
-	defer cancel()
-	conversation.Flush(deciding)
-	process.CloseInput()
-	answering, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	conversation.Answered(answering)
+// readClient returns a channel that is closed when the client's input has ended, and a client that
+// has said everything, such as a script, has had time to get its answers.
+func (p *Proxy) readClient(ctx context.Context, in io.Reader, conversation *relay.Duplex, allSent func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		lines.Each(in, p.options.MaxClientMessage, conversation.FromClient, conversation.ClientTooLarge)
+		deciding, cancel := context.WithTimeout(ctx, p.options.DecisionTimeout+time.Second)
+		defer cancel()
+		conversation.Flush(deciding)
+		allSent()
+		answering, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		conversation.Answered(answering)
+	}()
+	return done
 }
 
 // waitOrLeave runs work, which may block on a client that does not read, and gives up on it soon

@@ -17,7 +17,8 @@ const envPrefix = "GAVEL_"
 // overriddenBy names, for a flag, those whose use on the command line silences its variable.
 var overriddenBy = map[string][]string{
 	"policy": {"pdp"}, "state": {"pdp"}, "pdp": {"policy", "state"},
-	"counter": {"all"}, "server": {"all"}, "grant": {"all"},
+	"counter": {"all"}, "server": {"all", "config"}, "grant": {"all"},
+	"upstream": {"config"}, "config": {"upstream"}, "header": {"config"},
 }
 
 // applyEnvironment gives each flag that was not typed the value of its variable.

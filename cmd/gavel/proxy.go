@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"os"
-	"os/exec"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -20,70 +18,92 @@ import (
 
 func proxyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "proxy (--policy FILE | --pdp ADDRESS --server NAME) -- COMMAND...",
-		Short: "Run a stdio MCP server behind a policy",
-		Long: `Proxy starts COMMAND as an MCP server, and speaks MCP on standard input and output in its place.
+		Use:   "proxy (--policy FILE | --pdp ADDRESS) [--listen ADDRESS] (-- COMMAND... | --upstream URL | --config FILE)",
+		Short: "Run MCP servers behind a policy",
+		Long: `Proxy stands in for an MCP server: a COMMAND that it starts, one at a URL, or all those in a
+client's configuration file. Clients reach it on standard input and output or, with --listen, over
+HTTP at /mcp (at /mcp/NAME with --config).
+
 Each tool call is allowed, refused or limited as the policy says, and hidden tools are left out
-of tool lists. An edit to the policy applies within a second. The exit status is the server's.`,
+of tool lists. An edit to the policy applies within a second.`,
 		Example: `  gavel proxy --policy policy.json -- npx -y @claude-flow/cli@3.42.5 mcp start
+  gavel proxy --policy policy.json --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${KEY}'
+  gavel proxy --policy policy.json --listen :9471 --config mcp.json
   gavel proxy --pdp 127.0.0.1:9470 --server files -- npx -y @modelcontextprotocol/server-filesystem /srv`,
-		Args:                  takes(cobra.MinimumNArgs(1), "the server's command, after --"),
 		DisableFlagsInUseLine: true,
 	}
 	var (
 		service   target
+		servers   upstreams
+		front     listening
 		options   pep.Options
 		maxServer = byteSize(64 << 20)
 	)
 	service.flags(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&options.Server, "server", "", "the server's `name` in totals and the log (default: derived from COMMAND)")
+	servers.flags(flags)
+	front.flags(flags)
 	flags.StringVar(&options.Grant, "grant", "local", "the caller's `name` in totals and the log")
 	flags.DurationVar(&options.DecisionTimeout, "decision-timeout", 10*time.Second, "refuse a call that has no decision after this long")
 	flags.Var(&maxServer, "max-server-message", "withhold a larger message from the server")
 	maxClient := maxClientMessageFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, command []string) (err error) {
+		routes, err := servers.routes(cmd, command)
 		switch {
-		case service.address != "" && options.Server == "":
+		case err != nil:
+			return err
+		case service.address != "" && servers.name == "" && servers.config == "":
 			return errors.New("with --pdp, name the server with --server, so that its proxies agree on its totals")
 		case options.DecisionTimeout <= 0:
 			return errors.New("--decision-timeout must be above zero")
+		case servers.config != "":
+			front.address = cmp.Or(front.address, defaultGateway)
 		}
-		options.Server = cmp.Or(options.Server, serverName(command))
+		if err := front.check(); err != nil {
+			return err
+		}
+		options.Server = routes[0].Server
 		options.MaxClientMessage, options.MaxServerMessage = int(*maxClient), int(maxServer)
 		service.MaxArguments = options.MaxClientMessage
 
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
-		ctx, stopOnHangup := signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stopOnHangup()
 		conn, err := service.connect()
 		if err != nil {
 			return err
 		}
 		defer func() { err = cmp.Or(err, conn.Close()) }()
+		logger := slog.Default()
+		if front.address == "" {
+			logger = logger.With("server", options.Server)
+		}
 		if service.address == "" {
-			slog.Info("guarding", "server", options.Server, "policy", service.Policy, "state", service.State)
+			logger.Info("guarding", "policy", service.Policy, "state", service.State)
 		} else {
-			slog.Info("guarding", "server", options.Server, "pdp", service.address)
+			logger.Info("guarding", "pdp", service.address)
 		}
 
 		proxy := pep.New(gavelv1.NewDecisionServiceClient(conn), options)
-		status, err := proxy.ServeStdio(ctx, os.Stdin, os.Stdout, serverCommand(command))
-		if status != 0 {
-			return exitStatus(status)
+		if front.address == "" {
+			return serveStdio(ctx, proxy, routes[0])
 		}
-		return err
+		context.AfterFunc(ctx, stop) // So that a second signal ends the wait for running calls.
+		return front.serve(ctx, proxy, routes)
 	}
 	return cmd
 }
 
-// serverCommand keeps Gavel's own settings out of the server's environment.
-func serverCommand(command []string) *exec.Cmd {
-	server := exec.Command(command[0], command[1:]...)
-	server.Stderr = os.Stderr
-	server.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, envPrefix) })
-	return server
+func serveStdio(ctx context.Context, proxy *pep.Proxy, route pep.Route) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	if route.Remote != nil {
+		return proxy.ServeStdioRemote(ctx, os.Stdin, os.Stdout, *route.Remote)
+	}
+	status, err := proxy.ServeStdio(ctx, os.Stdin, os.Stdout, route.Command())
+	if status != 0 {
+		return exitStatus(status)
+	}
+	return err
 }

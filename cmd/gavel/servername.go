@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,20 @@ func serverName(command []string) string {
 	if slices.Contains(launchers, label) && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") && !strings.Contains(rest[0], "://") {
 		label = baseName(rest[0])
 	}
-	hash := sha256.Sum256([]byte(strings.Join(command, "\x00")))
+	return labelled(label, strings.Join(command, "\x00"))
+}
+
+// remoteName is serverName for a URL, such as "mcp.example.com-1f2e3d4c". Only the host is shown.
+func remoteName(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return labelled("", address)
+	}
+	return labelled(parsed.Hostname(), address)
+}
+
+func labelled(label, identity string) string {
+	hash := sha256.Sum256([]byte(identity))
 	return strings.TrimPrefix(fmt.Sprintf("%s-%x", label, hash[:4]), "-")
 }
 

@@ -114,11 +114,13 @@ func checkLoopback(flag, address string) error {
 	if err != nil {
 		return fmt.Errorf("%s takes one address, such as %s, not %q", flag, defaultListen, address)
 	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if !isLoopback(host) {
 		return fmt.Errorf("%s %q is not a loopback address, and the decision service has no access control; use 127.0.0.1, [::1] or localhost", flag, address)
 	}
 	return nil
 }
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func stateFolder(flag string) (string, error) {
 	switch xdg := os.Getenv("XDG_STATE_HOME"); {
@@ -134,17 +136,4 @@ func stateFolder(flag string) (string, error) {
 		return expandHome("~/AppData/Local/gavel")
 	}
 	return expandHome("~/.local/state/gavel")
-}
-
-// expandHome does what a shell would, since MCP clients start the proxy without one.
-func expandHome(path string) (string, error) {
-	rest, underHome := strings.CutPrefix(path, "~/")
-	if !underHome {
-		return path, nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("cannot find %s: %w; give --state and --policy as absolute paths", path, err)
-	}
-	return filepath.Join(home, rest), nil
 }

@@ -18,6 +18,14 @@ const (
 	MethodList       = "tools/list"
 	MethodCancelled  = "notifications/cancelled"
 	MethodInitialize = "initialize"
+	MethodListen     = "subscriptions/listen"
+)
+
+// Keys of _meta.
+const (
+	KeyVersion      = "io.modelcontextprotocol/protocolVersion"
+	KeySubscription = "io.modelcontextprotocol/subscriptionId"
+	KeyProgress     = "progressToken"
 )
 
 // Message is what a client sent, when every reader would take it the same way.
@@ -28,6 +36,8 @@ type Message struct {
 	Method string
 	// Modern is whether the request is of revision 2026-07-28 or later.
 	Modern bool
+	// Params and Meta are the members of params and of params._meta.
+	Params, Meta Object
 
 	// Tool, Arguments and WantsTask describe a tools/call.
 	Tool      string
@@ -41,15 +51,24 @@ type Message struct {
 
 var errID = invalid(`"id" must be an integer or a string, of at most %d bytes`, maxIDLength)
 
-// ReadClient checks one line from a client. A line with an error must not be forwarded.
-func ReadClient(line []byte) (Message, *Error) {
-	if fault := checkSyntax(line); fault != nil {
+// ReadClientLine is [ReadClient] for a line of the stdio transport.
+func ReadClientLine(line []byte) (Message, *Error) {
+	// JSON takes CR for space, but Python's and Node's line readers end the message there.
+	if bytes.ContainsAny(line, "\r\n") {
+		return Message{}, invalid("a message may not hold a line break")
+	}
+	return ReadClient(line)
+}
+
+// ReadClient checks one message from a client. One with an error must not be forwarded.
+func ReadClient(text []byte) (Message, *Error) {
+	if fault := checkSyntax(text); fault != nil {
 		return Message{}, fault
 	}
-	envelope, err := ReadObject(line)
+	envelope, err := ReadObject(text)
 	switch {
-	case jsontext.Value(line).Kind() == '[':
-		return Message{}, invalid("batches are not accepted; send each message on its own line")
+	case jsontext.Value(text).Kind() == '[':
+		return Message{}, invalid("batches are not accepted; send each message by itself")
 	case err != nil:
 		return Message{}, invalid("a message must be a JSON object")
 	}
@@ -73,6 +92,11 @@ func ReadClient(line []byte) (Message, *Error) {
 	return Message{}, invalid(`a message must have exactly one of "method", "result" and "error", and "params" only with "method"`)
 }
 
+// TooLarge is the error for a client's message past limit.
+func TooLarge(limit int) *Error {
+	return invalid("the message is larger than the limit of %d bytes", limit)
+}
+
 func readRequest(envelope Object) (Message, *Error) {
 	m := Message{ID: ParseID(envelope.Get("id"))}
 	if envelope.Get("id") != nil && !m.ID.Present() {
@@ -88,7 +112,8 @@ func readRequest(envelope Object) (Message, *Error) {
 	}
 
 	params := envelope.Child("params")
-	m.Modern = params.Child("_meta").Get("io.modelcontextprotocol/protocolVersion") != nil
+	m.Params, m.Meta = params, params.Child("_meta")
+	m.Modern = m.Meta.Get(KeyVersion) != nil
 	switch m.Method {
 	case MethodCall:
 		var named bool
@@ -118,12 +143,8 @@ func checkSpelling(object Object, names ...string) *Error {
 	return nil
 }
 
-func checkSyntax(line []byte) *Error {
-	// JSON takes CR for space, but Python's and Node's line readers end the message there.
-	if bytes.ContainsAny(line, "\r\n") {
-		return invalid("a message may not hold a line break")
-	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(line))
+func checkSyntax(text []byte) *Error {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text))
 	for first := true; first || decoder.StackDepth() > 0; first = false {
 		if decoder.PeekKind() == '0' {
 			number, err := decoder.ReadValue()

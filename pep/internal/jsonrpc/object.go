@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -88,6 +89,21 @@ func (o Object) Get(name string) jsontext.Value {
 func (o Object) Child(name string) Object {
 	child, _ := ReadObject(o.Get(name))
 	return child
+}
+
+// Replace returns the JSON object with value in place of the member at path, if there is one.
+// Every other byte stays.
+func Replace(object []byte, value jsontext.Value, path ...string) []byte {
+	if len(path) == 0 {
+		return value
+	}
+	members, _ := ReadObject(object)
+	for _, m := range members {
+		if m.Name == path[0] {
+			return slices.Concat(object[:m.Offset], Replace(m.Value, value, path[1:]...), object[m.Offset+len(m.Value):])
+		}
+	}
+	return object
 }
 
 // Like returns the members that some reader would take for name: Go's encoding/json, for one,

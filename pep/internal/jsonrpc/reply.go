@@ -9,8 +9,12 @@ import (
 const (
 	CodeParse          = -32700
 	CodeInvalidRequest = -32600
+	CodeNoMethod       = -32601
 	CodeInvalidParams  = -32602
 	CodeInternal       = -32603
+	CodeHeaderMismatch = -32020
+	CodeNoCapability   = -32021
+	CodeNoVersion      = -32022
 	CodeRefused        = -31000
 )
 
@@ -39,6 +43,11 @@ func Failure(id ID, fault *Error) []byte {
 // Success returns a response with a result.
 func Success(id ID, result jsontext.Value) []byte {
 	return Encode(envelope{Version: "2.0", ID: id.Raw, Result: result})
+}
+
+// Request returns a request of the proxy's own.
+func Request(id ID, method string, params jsontext.Value) []byte {
+	return Encode(envelope{Version: "2.0", ID: id.Raw, Method: method, Params: params})
 }
 
 // Notification returns a notification; params may be nil.

@@ -51,6 +51,16 @@ func withoutEnd(line []byte) []byte {
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 }
 
+// Join puts a JSON text on one line. In valid JSON a line break is only ever spacing.
+func Join(text []byte) []byte {
+	for _, end := range [][]byte{[]byte("\n"), []byte("\r")} {
+		if bytes.Contains(text, end) {
+			text = bytes.ReplaceAll(text, end, nil)
+		}
+	}
+	return text
+}
+
 // Writer writes whole lines. It is safe for concurrent use.
 type Writer struct {
 	mu     sync.Mutex

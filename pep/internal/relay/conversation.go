@@ -1,115 +1,131 @@
-// Package relay is the enforcement core. A transport hands it each side's messages; it asks the
-// decision service about calls and lists, and passes everything else on unchanged.
 package relay
 
 import (
-	"context"
-	"log/slog"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
-	"github.com/gavel-mcp/gavel/pep/internal/report"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// closeTime is how long Close waits for decisions under way, and then for the last reports.
-const closeTime = time.Second
-
-// Config connects a conversation to its decision service and its transport.
-type Config struct {
-	Decisions              gavelv1.DecisionServiceClient
-	Server, Grant, Session string
-	// Timeout bounds each question to the decision service.
-	Timeout time.Duration
-	// MaxClientMessage is the largest message that the transport hands to FromClient.
-	MaxClientMessage int
-	Logger           *slog.Logger
-
-	// ToClient sends one message. It is called concurrently.
-	ToClient func(message []byte)
-	// ToServer sends one message, and returns how many of its bytes went out.
-	ToServer func(message []byte) (int, error)
-	// Noise takes what the server printed that is not a message.
-	Noise func(line []byte)
-}
-
-// Conversation is one client talking to one server.
+// Conversation is one client's space of request ids. Each of the client's messages goes through
+// Admit, Judge and Forward, in that order, and is sent only if all three let it.
 type Conversation struct {
-	Config
-	// ctx ends when the conversation is closed.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-
+	guard *Guard
+	// Session names the conversation to the decision service. Change it only before it is shared.
+	Session string
 	pending *pending
-	outbox  *outbox
-	view    view
-	reports *report.Queue
-	// deciding holds a token for each call that is with the decision service.
-	deciding chan struct{}
+	// announces is whether a legacy server declared tools.listChanged.
+	announces atomic.Bool
+	// told is the last change of the view that a legacy client knows of.
+	told atomic.Uint64
 }
 
-// Start begins a conversation. It must be closed.
-func Start(config Config) *Conversation {
-	c := &Conversation{
-		Config:   config,
-		pending:  newPending(),
-		outbox:   newOutbox(config.MaxClientMessage, 2*config.Timeout),
-		view:     view{shown: map[string]bool{}},
-		reports:  report.NewQueue(config.Decisions, config.Logger),
-		deciding: make(chan struct{}, maxDeciding),
-	}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.workers.Go(c.outbox.run)
-	c.workers.Go(c.watchPolicy)
-	c.workers.Go(func() { c.reports.Run(c.ctx) })
+// Converse begins a conversation.
+func (g *Guard) Converse(session string) *Conversation {
+	c := &Conversation{guard: g, Session: session, pending: newPending()}
+	c.told.Store(g.view.changes.Load())
 	return c
 }
 
-// Flush waits until all that the client has sent is forwarded or refused, or ctx ends.
-func (c *Conversation) Flush(ctx context.Context) { c.outbox.flush(ctx) }
+var errNoID = &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: `Invalid request: tools/call needs an "id"`}
 
-// Answered waits until no request awaits its reply, or ctx ends.
-func (c *Conversation) Answered(ctx context.Context) {
-	select {
-	case <-c.pending.idle():
-	case <-ctx.Done():
+// Admit takes a message that jsonrpc.ReadClient has read. It returns neither result for the
+// cancellation of a call that the server has not been sent, and now never will be.
+func (c *Conversation) Admit(m jsonrpc.Message, text []byte) (*Outgoing, *jsonrpc.Error) {
+	o := &Outgoing{Message: m, Text: text}
+	if m.Cancels.Present() {
+		var forwarded bool
+		if o.Cancelled, forwarded = c.pending.cancel(m.Cancels); forwarded {
+			c.report(o.Cancelled, gavelv1.Outcome_OUTCOME_CANCELLED)
+		} else if o.Cancelled != nil && !m.ID.Present() {
+			return nil, nil
+		}
 	}
+	switch {
+	case m.Answers.Present():
+		c.pending.clientAnswers(m.Answers)
+	case m.ID.Present():
+		o.Request = newRequest(m)
+		if fault := c.pending.add(o.Request); fault != nil {
+			return nil, fault
+		}
+	case m.Method == jsonrpc.MethodCall:
+		return nil, errNoID
+	}
+	return o, nil
 }
 
-// Close is for when the server has gone: cause says how. Every pending request gets an error.
-func (c *Conversation) Close(cause string) {
-	unanswered := c.pending.close()
-	for _, r := range unanswered {
-		c.fail(r.ID, "The MCP server "+cause+" before it answered.")
+// Judge asks about a call, and returns the client's answer if it is refused.
+func (c *Conversation) Judge(o *Outgoing) []byte {
+	if o.Method != jsonrpc.MethodCall {
+		return nil
 	}
-
-	// A call that is allowed now is never delivered, and the wait lets its charge be given back.
-	waiting, stopWaiting := context.WithTimeout(c.ctx, closeTime)
-	defer stopWaiting()
-	c.Flush(waiting)
-	c.cancel()
-	c.outbox.close()
-	c.workers.Wait()
-
-	for _, r := range unanswered {
-		c.report(r, gavelv1.Outcome_OUTCOME_UNKNOWN)
+	response, err := c.guard.decide(c.Session, o.Message)
+	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
+		o.Request.allowed, o.Request.handle = true, response.GetHandle()
+	} else if c.pending.take(o.Request) {
+		return refusal(o.Message, response, err)
 	}
-	reporting, stopReporting := context.WithTimeout(context.Background(), closeTime)
-	defer stopReporting()
-	c.reports.Finish(reporting)
+	return nil
 }
 
-func (c *Conversation) fail(id jsonrpc.ID, message string) {
-	c.ToClient(jsonrpc.Failure(id, &jsonrpc.Error{Code: jsonrpc.CodeInternal, Message: message}))
+// Forward reports whether to send the message now. A call must be allowed and still wanted.
+func (c *Conversation) Forward(o *Outgoing) bool {
+	r := o.Request
+	if o.Method != jsonrpc.MethodCall {
+		return true
+	}
+	if !r.allowed {
+		return false
+	}
+	r.receipt.Store(&receipt{r.handle, time.Now()})
+	if !c.pending.forward(r) {
+		c.report(r, gavelv1.Outcome_OUTCOME_NOT_DELIVERED)
+		return false
+	}
+	return true
+}
+
+var outcomeOfFate = map[upstream.Fate]gavelv1.Outcome{
+	upstream.MayHaveRun:  gavelv1.Outcome_OUTCOME_UNKNOWN,
+	upstream.Undelivered: gavelv1.Outcome_OUTCOME_NOT_DELIVERED,
+	upstream.Rejected:    gavelv1.Outcome_OUTCOME_PROTOCOL_ERROR,
+}
+
+// Fail gives up on a request, which may be nil. It returns the client's answer, unless the request
+// was settled already.
+func (c *Conversation) Fail(r *Request, failure *upstream.Failure) []byte {
+	if r == nil {
+		return nil
+	}
+	remove := c.pending.take
+	if failure.Fate == upstream.MayHaveRun {
+		remove = c.pending.abandon
+	}
+	removed := remove(r)
+	if removed || failure.Fate == upstream.Undelivered {
+		c.report(r, outcomeOfFate[failure.Fate])
+	}
+	if !removed {
+		return nil
+	}
+	return failure.Reply(r.ID)
+}
+
+// Hangup cancels a request, as closing its response does in modern revisions.
+func (c *Conversation) Hangup(r *Request) {
+	if c.pending.abandon(r) {
+		c.report(r, gavelv1.Outcome_OUTCOME_CANCELLED)
+	}
 }
 
 // report says how an allowed call ended. Only the first report of a call counts.
-func (c *Conversation) report(r *request, outcome gavelv1.Outcome) {
+func (c *Conversation) report(r *Request, outcome gavelv1.Outcome) {
 	if receipt := r.receipt.Swap(nil); receipt != nil {
-		c.reports.Add(&gavelv1.CallReport{Handle: receipt.handle, Outcome: outcome, Duration: durationpb.New(time.Since(receipt.sent))})
+		c.guard.reports.Add(&gavelv1.CallReport{Handle: receipt.handle, Outcome: outcome, Duration: durationpb.New(time.Since(receipt.sent))})
 	}
 }

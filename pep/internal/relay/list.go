@@ -22,25 +22,6 @@ type toolList struct {
 	names   []string
 }
 
-// relayFiltered passes on a response without the tools that the caller may not see. It goes by
-// the response's shape, so a late or misaddressed list is filtered too. r may be nil.
-func (c *Conversation) relayFiltered(message []byte, envelope jsonrpc.Object, r *request, certain bool) {
-	list, err := readList(message, envelope)
-	if err == nil && list == nil || err != nil && certain && r.method != jsonrpc.MethodList {
-		c.ToClient(message)
-		return
-	}
-	if err == nil {
-		err = c.showList(list, r != nil && r.modern && r.method == jsonrpc.MethodList)
-	}
-	if err != nil {
-		c.Logger.Error("withheld a tool list", "cause", err)
-		if r != nil {
-			c.fail(r.ID, fmt.Sprintf("Gavel could not check the tool list, so it is withheld: %v.", err))
-		}
-	}
-}
-
 // readList returns nil for a response that no client could take for a list.
 func readList(message []byte, envelope jsonrpc.Object) (*toolList, error) {
 	var list *toolList

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 )
@@ -17,29 +15,11 @@ const (
 	maxDoubtful = 1 << 16
 )
 
-// request is a client's request that awaits its reply.
-type request struct {
-	ID     jsonrpc.ID
-	method string
-	modern bool
-	// receipt is set from when a call is allowed until its outcome is reported.
-	receipt atomic.Pointer[receipt]
-
-	// Guarded by pending.mu.
-	forwarded bool
-	listening bool
-}
-
-type receipt struct {
-	handle string
-	sent   time.Time
-}
-
 // pending is the table of unanswered requests. Whoever takes a request out of it answers the client.
 type pending struct {
 	mu sync.Mutex
 	// requests are grouped by their ids' loose form.
-	requests map[string][]*request
+	requests map[string][]*Request
 	count    int
 	emptied  chan struct{}
 	closed   bool
@@ -54,7 +34,7 @@ type pending struct {
 
 func newPending() *pending {
 	p := &pending{
-		requests: map[string][]*request{},
+		requests: map[string][]*Request{},
 		emptied:  make(chan struct{}),
 		doubtful: map[uint64]struct{}{},
 		seed:     maphash.MakeSeed(),
@@ -64,7 +44,7 @@ func newPending() *pending {
 	return p
 }
 
-func (p *pending) add(r *request) *jsonrpc.Error {
+func (p *pending) add(r *Request) *jsonrpc.Error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -85,8 +65,8 @@ func (p *pending) add(r *request) *jsonrpc.Error {
 	return nil
 }
 
-// forward marks a call as going to the server, unless it was cancelled or answered meanwhile.
-func (p *pending) forward(r *request) bool {
+// forward marks a request as going to the server, unless it was cancelled or answered meanwhile.
+func (p *pending) forward(r *Request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.forwarded = p.find(r.ID) == r
@@ -94,7 +74,7 @@ func (p *pending) forward(r *request) bool {
 }
 
 // take removes a request, and reports whether it was still there.
-func (p *pending) take(r *request) bool {
+func (p *pending) take(r *Request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.find(r.ID) != r {
@@ -104,29 +84,44 @@ func (p *pending) take(r *request) bool {
 	return true
 }
 
+// abandon is take for a request whose reply may still come.
+func (p *pending) abandon(r *Request) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.find(r.ID) != r {
+		return false
+	}
+	p.giveUp(r)
+	return true
+}
+
 // cancel removes the request of that id, if there is one.
-func (p *pending) cancel(id jsonrpc.ID) (r *request, forwarded bool) {
+func (p *pending) cancel(id jsonrpc.ID) (r *Request, forwarded bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r = p.find(id); r == nil {
 		return nil, false
 	}
-	p.remove(r)
-	if r.forwarded {
-		p.doubt(id) // Its reply may still come.
-	}
+	p.giveUp(r)
 	return r, r.forwarded
 }
 
+func (p *pending) giveUp(r *Request) {
+	p.remove(r)
+	if r.forwarded {
+		p.doubt(r.ID)
+	}
+}
+
 // answer removes the request that a reply is for, and says whether it could be another's.
-func (p *pending) answer(id jsonrpc.ID) (r *request, certain bool) {
+func (p *pending) answer(id jsonrpc.ID) (r *Request, certain bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r = p.find(id)
 	exact := r != nil && r.forwarded
 	if !exact {
 		alike := p.requests[id.Loose]
-		i := slices.IndexFunc(alike, func(r *request) bool { return r.forwarded })
+		i := slices.IndexFunc(alike, func(r *Request) bool { return r.forwarded })
 		if i < 0 {
 			return nil, false
 		}
@@ -170,10 +165,10 @@ func (p *pending) listen(id jsonrpc.ID) {
 	}
 }
 
-func (p *pending) listeners() []*request {
+func (p *pending) listeners() []*Request {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(p.all(), func(r *request) bool { return !r.listening })
+	return slices.DeleteFunc(p.all(), func(r *Request) bool { return !r.listening })
 }
 
 // idle returns a channel that is closed once the table is empty.
@@ -184,7 +179,7 @@ func (p *pending) idle() <-chan struct{} {
 }
 
 // close removes every request and admits no more.
-func (p *pending) close() []*request {
+func (p *pending) close() []*Request {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
@@ -195,9 +190,9 @@ func (p *pending) close() []*request {
 	return all
 }
 
-func (p *pending) all() []*request { return slices.Concat(slices.Collect(maps.Values(p.requests))...) }
+func (p *pending) all() []*Request { return slices.Concat(slices.Collect(maps.Values(p.requests))...) }
 
-func (p *pending) find(id jsonrpc.ID) *request {
+func (p *pending) find(id jsonrpc.ID) *Request {
 	for _, r := range p.requests[id.Loose] {
 		if r.ID.Exact == id.Exact {
 			return r
@@ -206,9 +201,10 @@ func (p *pending) find(id jsonrpc.ID) *request {
 	return nil
 }
 
-func (p *pending) remove(r *request) {
+func (p *pending) remove(r *Request) {
+	r.settle()
 	key := r.ID.Loose
-	if p.requests[key] = slices.DeleteFunc(p.requests[key], func(other *request) bool { return other == r }); len(p.requests[key]) == 0 {
+	if p.requests[key] = slices.DeleteFunc(p.requests[key], func(other *Request) bool { return other == r }); len(p.requests[key]) == 0 {
 		delete(p.requests, key)
 	}
 	if p.count--; p.count == 0 {

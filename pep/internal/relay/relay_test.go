@@ -13,6 +13,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -23,7 +25,7 @@ import (
 // after a duration once so long has passed, and answers any other with no effect.
 type rig struct {
 	gavelv1.DecisionServiceClient
-	*Conversation
+	*Duplex
 	t *testing.T
 
 	mu                          sync.Mutex
@@ -35,19 +37,16 @@ func run(t *testing.T, test func(r *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
-		r.Conversation = Start(Config{
-			Decisions: r,
-			Timeout:   10 * time.Second,
-			Logger:    slog.New(slog.DiscardHandler),
-			ToClient:  func(message []byte) { _ = r.record(&r.toClient, new(bool), string(message)) },
-			ToServer: func(message []byte) (int, error) {
-				if err := r.record(&r.toServer, &r.serverGone, string(message)); err != nil {
-					return 0, err
+		r.Duplex = Start(Config{Decisions: r, Timeout: 10 * time.Second, Logger: slog.New(slog.DiscardHandler)}).Duplex(Pipes{
+			ToClient: func(message []byte) { _ = r.record(&r.toClient, new(bool), string(message)) },
+			ToServer: func(o *Outgoing) error {
+				if r.record(&r.toServer, &r.serverGone, string(o.Text)) != nil {
+					return upstream.ErrNotReading
 				}
-				return len(message), nil
+				return nil
 			},
 		})
-		if test(r); r.ctx.Err() == nil {
+		if test(r); r.guard.ctx.Err() == nil {
 			r.Close("exited")
 		}
 	})
@@ -103,7 +102,7 @@ func (r *rig) client(messages ...string) {
 }
 
 func (r *rig) server(id, body string) {
-	r.FromServer([]byte(`{"jsonrpc":"2.0","id":` + id + `,` + body + `}`))
+	r.FromServer(jsonrpc.ReadServer([]byte(`{"jsonrpc":"2.0","id":` + id + `,` + body + `}`))[0])
 }
 
 // expect checks that, after wait, the new events hold the wanted texts, one each.
@@ -288,7 +287,7 @@ func TestOnlyUndeliveredCallsAreReportedSoWhenTheServerDies(t *testing.T) {
 func TestAServerThatNeverReadsDoesNotStopTheClientBeingRead(t *testing.T) {
 	run(t, func(r *rig) {
 		stuck := make(chan struct{})
-		r.ToServer = func([]byte) (int, error) { <-stuck; return 1, nil }
+		r.Duplex.toServer = func(*Outgoing) error { <-stuck; return nil }
 		// One fewer than maxHeld fit, since each weighs a little over its share.
 		for i := range maxHeld + 1 {
 			r.FromClient(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"ping"}`, i))

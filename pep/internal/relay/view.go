@@ -9,130 +9,130 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/grpc/status"
 
-	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
 const (
-	methodListChanged  = "notifications/tools/list_changed"
-	methodAcknowledged = "notifications/subscriptions/acknowledged"
-	subscriptionKey    = "io.modelcontextprotocol/subscriptionId"
-
 	// maxRemembered bounds the bytes of tool names that a view holds.
 	maxRemembered = 1 << 20
 	rewatchAfter  = 500 * time.Millisecond
 )
 
-// view is what the client has been shown of the server's tools, so that it can be told when a
-// policy edit changes that.
+// view is what clients have been shown of the server's tools, so that they can be told when a
+// policy edit changes that. It is the guard's, because a modern client lists and listens in
+// requests that nothing ties together.
 type view struct {
-	// announces is whether a legacy server declared tools.listChanged.
-	announces atomic.Bool
+	// changes counts the edits that changed the view.
+	changes atomic.Uint64
+	// asking is shared by lists, and keeps one that the old policy filtered from being remembered
+	// after the check that the new policy caused.
+	asking sync.RWMutex
 
-	// mu is held from asking about tools until the client has the answer.
 	mu sync.Mutex
 	// shown has every tool that was listed, and whether it was visible.
 	shown      map[string]bool
 	remembered int
-	// unsure is set when the client lacks tools that shown does not know of.
-	unsure bool
+	// unsure is set when some client's tools may differ from shown.
+	unsure   bool
+	watchers map[*Feed]struct{}
 }
 
-func (c *Conversation) noteCapabilities(capabilities jsonrpc.Object) {
-	c.view.announces.Store(jsonrpc.IsTrue(capabilities.Child("tools").Get("listChanged")))
-}
-
-func (c *Conversation) noteSubscription(acknowledgement jsonrpc.Object) {
-	if jsonrpc.IsTrue(acknowledgement.Child("notifications").Get("toolsListChanged")) {
-		c.pending.listen(jsonrpc.ParseID(acknowledgement.Child("_meta").Get(subscriptionKey)))
+// show returns which tools of a list the caller may see.
+func (g *Guard) show(list *toolList) (map[string]bool, error) {
+	for i, name := range list.names {
+		g.Params.Learn(name, list.tools[i].Value)
 	}
-}
+	g.view.asking.RLock()
+	defer g.view.asking.RUnlock()
+	visible, err := g.visible(g.ctx, list.names)
 
-// showList sends the client the part of a list that it may see.
-func (c *Conversation) showList(list *toolList, modern bool) error {
-	c.view.mu.Lock()
-	defer c.view.mu.Unlock()
-	visible, err := c.visible(list.names)
+	g.view.mu.Lock()
+	defer g.view.mu.Unlock()
 	if err != nil {
-		c.view.unsure = true
-		return fmt.Errorf("the decision service gave no answer: %s", status.Convert(err).Message())
+		g.view.unsure = true
+		return nil, fmt.Errorf("the decision service gave no answer: %s", status.Convert(err).Message())
 	}
 	for name, isVisible := range visible {
-		c.view.remember(name, isVisible)
+		g.view.remember(name, isVisible)
 	}
-	c.ToClient(list.rewrite(visible, modern))
-	return nil
+	return visible, nil
 }
 
+// remember keeps what a known tool was first shown as, since other clients still see it so.
 func (v *view) remember(name string, visible bool) {
-	if _, known := v.shown[name]; !known {
-		if v.remembered+len(name) > maxRemembered {
-			v.unsure = true
-			return
-		}
+	was, known := v.shown[name]
+	switch {
+	case known:
+		v.unsure = v.unsure || was != visible
+	case v.remembered+len(name) > maxRemembered:
+		v.unsure = true
+	default:
 		v.remembered += len(name)
+		v.shown[name] = visible
 	}
-	v.shown[name] = visible
 }
 
 // visible has an entry for each of names.
-func (c *Conversation) visible(names []string) (map[string]bool, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, c.Timeout)
+func (g *Guard) visible(ctx context.Context, names []string) (map[string]bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
-	request := &gavelv1.FilterToolsRequest{Server: c.Server, Grant: c.Grant}
+	request := &gavelv1.FilterToolsRequest{Server: g.Server, Grant: g.Grant}
 	visible := make(map[string]bool, len(names))
 	for _, name := range names {
 		request.Tools = append(request.Tools, &gavelv1.Tool{Name: name})
 		visible[name] = false
 	}
-	response, err := c.Decisions.FilterTools(ctx, request)
+	response, err := g.Decisions.FilterTools(ctx, request)
 	for _, tool := range response.GetTools() {
 		visible[tool.GetName()] = true
 	}
 	return visible, err
 }
 
-// watchPolicy runs until the conversation ends. Each new watch starts with a message, so an edit
+// watchPolicy runs until the guard is closed. Each new watch starts with a message, so an edit
 // made while the service was away is noticed too.
-func (c *Conversation) watchPolicy() {
+func (g *Guard) watchPolicy() {
 	for {
-		ctx, cancel := context.WithCancel(c.ctx)
-		stream, err := c.Decisions.WatchPolicy(ctx, &gavelv1.WatchPolicyRequest{Server: c.Server, Grant: c.Grant})
+		ctx, cancel := context.WithCancel(g.ctx)
+		stream, err := g.Decisions.WatchPolicy(ctx, &gavelv1.WatchPolicyRequest{Server: g.Server, Grant: g.Grant})
 		for err == nil {
 			if _, err = stream.Recv(); err == nil {
-				err = c.announceChanges()
+				err = g.checkView()
 			}
 		}
 		cancel()
 		select {
-		case <-c.ctx.Done():
+		case <-g.ctx.Done():
 			return
 		case <-time.After(rewatchAfter):
 		}
 	}
 }
 
-func (c *Conversation) announceChanges() error {
-	c.view.mu.Lock()
-	defer c.view.mu.Unlock()
-	if len(c.view.shown) == 0 && !c.view.unsure {
+// checkView holds asking, so nothing else reads or writes shown and unsure.
+func (g *Guard) checkView() error {
+	v := &g.view
+	v.asking.Lock()
+	defer v.asking.Unlock()
+	if len(v.shown) == 0 && !v.unsure {
 		return nil
 	}
-	visible, err := c.visible(slices.Collect(maps.Keys(c.view.shown)))
-	if err != nil || !c.view.unsure && maps.Equal(visible, c.view.shown) {
+	visible, err := g.visible(g.ctx, slices.Collect(maps.Keys(v.shown)))
+	if err != nil || !v.unsure && maps.Equal(visible, v.shown) {
 		return err
 	}
-	c.view.shown, c.view.unsure = visible, false
+	v.shown, v.unsure = visible, false
+	v.changes.Add(1)
 
-	if c.view.announces.Load() {
-		c.ToClient(jsonrpc.Notification(methodListChanged, nil))
-	}
-	for _, listener := range c.pending.listeners() {
-		params := map[string]map[string]jsontext.Value{"_meta": {subscriptionKey: listener.ID.Raw}}
-		c.ToClient(jsonrpc.Notification(methodListChanged, jsonrpc.Encode(params)))
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for feed := range v.watchers {
+		// Each in a goroutine, so that a client that does not read holds up no other.
+		if !feed.due.Swap(true) {
+			g.workers.Go(feed.announce)
+		}
 	}
 	return nil
 }

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gavel-mcp/gavel/cmd/internal/serverfile"
+)
+
+// ordinaryVariable matches those that describe the machine, and that any program may need.
+var ordinaryVariable = regexp.MustCompile(`(?i)^(HOME|PATH|PWD|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|XDG_\w+|TMPDIR|TE?MP|(HTTPS?|NO)_PROXY|` +
+	`(LOCAL)?APPDATA|USERPROFILE|USERNAME|HOMEDRIVE|HOMEPATH|SYSTEMROOT|SYSTEMDRIVE|PROGRAMFILES|COMSPEC|PATHEXT)$`)
+
+// launcher returns a maker of the server's processes. They inherit the environment without Gavel's
+// own settings, and without the variables that hold the secrets of the other servers in all.
+func launcher(server serverfile.Server, all []serverfile.Server) func() *exec.Cmd {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		reads := func(s serverfile.Server) bool { return slices.Contains(s.Variables, name) }
+		return strings.HasPrefix(name, envPrefix) || slices.ContainsFunc(all, reads) && !reads(server) && !ordinaryVariable.MatchString(name)
+	})
+	for name, value := range server.Env {
+		env = append(env, name+"="+value)
+	}
+	return func() *exec.Cmd {
+		cmd := exec.Command(findProgram(server), server.Command[1:]...)
+		dir, err := expandHome(server.Dir)
+		cmd.Dir, cmd.Env, cmd.Stderr, cmd.Err = dir, env, os.Stderr, cmp.Or(cmd.Err, err)
+		return cmd
+	}
+}
+
+// findProgram looks first on the PATH that the entry sets, as MCP clients do.
+func findProgram(server serverfile.Server) string {
+	program := server.Command[0]
+	if expanded, err := expandHome(program); err == nil && expanded != program {
+		return expanded
+	}
+	for _, dir := range filepath.SplitList(server.Env["PATH"]) {
+		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) && filepath.Base(program) == program {
+			return path
+		}
+	}
+	return program
+}
+
+// missingProgram finds at the start what a gateway would otherwise learn from its first client.
+func missingProgram(cmd *exec.Cmd) error {
+	if cmd.Err != nil || cmd.Dir != "" && !filepath.IsAbs(cmd.Path) {
+		return cmd.Err
+	}
+	_, err := exec.LookPath(cmd.Path)
+	return err
+}

@@ -1,0 +1,115 @@
+package pep
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/gateway"
+	"github.com/gavel-mcp/gavel/pep/internal/hosted"
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
+)
+
+// Gateway configures [Proxy.ServeGateway]. Only Routes is required.
+type Gateway struct {
+	Routes []Route
+	// TLS has the listener's certificate. Nil serves plain HTTP.
+	TLS *tls.Config
+	// Hosts are the names that clients may use, beside loopback and the listener's address. A name
+	// has no port, and * in it stands for any text.
+	Hosts []string
+	// Origins are the web pages that may call, such as "https://app.example.com".
+	Origins []string
+	// MaxSessions caps the sessions, and so the processes, of each command. Zero means 64.
+	MaxSessions int
+	// SessionIdle is how long a command's process lives with no request or stream open. Zero means 10 minutes.
+	SessionIdle time.Duration
+	// ShutdownTimeout is how long requests under way get to finish. Zero means 20 s.
+	ShutdownTimeout time.Duration
+}
+
+// Route is one MCP server behind a gateway. It has either a Command or a Remote.
+type Route struct {
+	// Paths are where clients find it, such as "/mcp".
+	Paths []string
+	// Server names it to the decision service. Empty means [Options.Server].
+	Server string
+	// Command returns a new, unstarted stdio server each time. What [Proxy.ServeStdio] says of its
+	// server holds for each.
+	Command func() *exec.Cmd
+	Remote  *Remote
+}
+
+// ServeGateway serves MCP over Streamable HTTP on listener, with /healthz and /readyz. It
+// authenticates nobody. When ctx ends it lets the requests under way finish, ends every process and
+// returns nil. It closes listener.
+func (p *Proxy) ServeGateway(ctx context.Context, listener net.Listener, g Gateway) error {
+	routes, configs, err := p.routes(g)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	for i, route := range routes {
+		route.Guard = relay.Start(configs[i])
+		configs[i].Logger.Info("serving", "path", strings.Join(route.Paths, ","))
+	}
+	p.options.Logger.Info("listening", "address", listener.Addr().String(), "tls", g.TLS != nil)
+	return gateway.Serve(ctx, listener, gateway.Config{
+		Routes:  routes,
+		Callers: gateway.Callers{Hosts: lowered(g.Hosts), Origins: lowered(g.Origins)},
+		TLS:     g.TLS,
+		Grace:   cmp.Or(g.ShutdownTimeout, 20*time.Second),
+		Logger:  p.options.Logger,
+	})
+}
+
+// routes starts nothing, so an error leaves nothing to close.
+func (p *Proxy) routes(g Gateway) (routes []*gateway.Route, configs []relay.Config, err error) {
+	taken := map[string]bool{}
+	for _, given := range g.Routes {
+		config := p.config()
+		config.Server = cmp.Or(given.Server, config.Server)
+		config.Logger = config.Logger.With("server", config.Server)
+		route := &gateway.Route{Paths: given.Paths, SeesNoHeaders: given.Command != nil}
+		switch {
+		case (given.Command == nil) == (given.Remote == nil):
+			err = errors.New("a route needs either a command or a URL")
+		case given.Remote != nil:
+			route.Server, err = given.Remote.server(config)
+		default:
+			route.Server = hosted.New(hosted.Config{
+				Command:     given.Command,
+				MaxSessions: cmp.Or(g.MaxSessions, 64),
+				Idle:        cmp.Or(g.SessionIdle, 10*time.Minute),
+				MaxMessage:  config.MaxServerMessage,
+				Logger:      config.Logger,
+			})
+		}
+		for _, path := range given.Paths {
+			if taken[path] {
+				err = fmt.Errorf("the path %q is taken", path)
+			}
+			taken[path] = true
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("server %q: %w", config.Server, err)
+		}
+		routes, configs = append(routes, route), append(configs, config)
+	}
+	if len(routes) == 0 {
+		return nil, nil, errors.New("a gateway needs a route")
+	}
+	return routes, configs, nil
+}
+
+func lowered(names []string) (lower []string) {
+	for _, name := range names {
+		lower = append(lower, strings.ToLower(name))
+	}
+	return lower
+}

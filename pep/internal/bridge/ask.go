@@ -1,0 +1,104 @@
+package bridge
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/lines"
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
+	"github.com/gavel-mcp/gavel/pep/internal/sse"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+// lingerTime is how long a stream may go on after its request is settled. Its connection can be used
+// again only if the server ends it.
+const lingerTime = 200 * time.Millisecond
+
+// ask sends a request, and sees to it that the client gets a reply or an error.
+func (b *Bridge) ask(o *relay.Outgoing, written func()) {
+	r := o.Request
+	sent := func() {
+		r.MarkWritten()
+		written()
+	}
+	defer sent()
+	ctx, cancel := context.WithCancel(b.Running)
+	defer cancel()
+	defer context.AfterFunc(r.Settled, func() { time.AfterFunc(lingerTime, cancel) })()
+
+	if o.Modern && o.Method == jsonrpc.MethodCall {
+		b.learnParams(ctx, o.Message)
+	}
+	if r.Settled.Err() != nil {
+		return // It was cancelled while it waited.
+	}
+	request := b.post(o.Message, o.Text)
+	request.Sent = sent
+	// If the bridge has stopped, closing the conversation gives the reason.
+	if err := b.exchange(ctx, r, request); err != nil && (b.Running.Err() == nil || upstream.AsFailure(err).Fate != upstream.MayHaveRun) {
+		b.Duplex.Lose(r, upstream.AsFailure(err))
+	}
+}
+
+// exchange returns why r has no reply. That is of no account if r has been settled.
+func (b *Bridge) exchange(ctx context.Context, r *relay.Request, request *upstream.Request) error {
+	response, err := b.server.Do(ctx, request)
+	if err != nil {
+		return err
+	}
+	if r == b.opening.Load() && response.OK() {
+		b.setSession(upstream.HeaderSession, response.Header.Get(upstream.HeaderSession))
+	}
+	switch {
+	case response.Events != nil:
+		return b.followReply(ctx, r, response)
+	case !response.OK():
+		b.Duplex.Lose(r, b.refused(r, response))
+		b.noteLostSession(request, response)
+		return nil
+	}
+	b.deliver(sse.Event{Data: response.Body})
+	if response.Status == http.StatusAccepted && !r.Modern && r.Settled.Err() == nil {
+		select {
+		case <-b.listen():
+		case <-ctx.Done():
+		}
+	}
+	return response.Unanswered()
+}
+
+// refused keeps the server's own error, by whose code a client chooses its revision.
+func (b *Bridge) refused(r *relay.Request, response *upstream.Response) *upstream.Failure {
+	reply, _ := jsonrpc.ReadObject(response.Body)
+	failure := response.Unanswered()
+	if reply.ErrorCode() == jsonrpc.CodeHeaderMismatch {
+		b.guard.Params.Forget()
+	}
+	switch {
+	case reply.ID().Loose == r.ID.Loose:
+		b.deliver(sse.Event{Data: response.Body})
+	case reply.ErrorCode() != 0:
+		failure.Own = lines.Join(reply.Get("error"))
+	case len(response.Body) > 0 && !relay.MayHoldList(response.Body):
+		failure.Cause += fmt.Sprintf(" It said: %.200q", bytes.TrimSpace(response.Body))
+	}
+	return failure
+}
+
+func (b *Bridge) followReply(ctx context.Context, r *relay.Request, response *upstream.Response) error {
+	s := b.newStream()
+	err := s.read(response)
+	if s.lastEvent != "" && !r.Modern {
+		err = s.resume(ctx, r.Settled, err)
+	}
+	if errors.Is(err, io.EOF) {
+		return upstream.ErrNoReply
+	}
+	return upstream.Failed("%s", err) // Whatever became of a GET, the request has gone out.
+}

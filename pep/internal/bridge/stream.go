@@ -1,0 +1,135 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+const (
+	// A server may name another wait between attempts to resume, within minRetry and maxRetry.
+	defaultRetry = 250 * time.Millisecond
+	minRetry     = 10 * time.Millisecond
+	maxRetry     = time.Minute
+	// maxAttempts bounds the attempts in a row to resume a request's stream that bring nothing.
+	maxAttempts = 3
+	// A connection that lasted steadyTime counts as sound, though it was silent.
+	steadyTime = 5 * time.Second
+)
+
+// stream is a stream of events, over as many connections as it takes.
+type stream struct {
+	*Bridge
+	// session is any request of the session that the stream belongs to.
+	session   *upstream.Request
+	lastEvent string
+	retry     time.Duration
+	// fruitless counts the connections in a row that brought nothing.
+	fruitless int
+}
+
+func (b *Bridge) newStream() *stream {
+	return &stream{Bridge: b, session: b.request(http.MethodGet, nil), retry: defaultRetry}
+}
+
+// read delivers a response's events, and returns why they ended.
+func (s *stream) read(response *upstream.Response) error {
+	defer response.Close()
+	for start := time.Now(); ; {
+		event, err := response.Events.Next()
+		if err == nil || time.Since(start) > steadyTime {
+			s.fruitless = 0
+		}
+		if err != nil {
+			return err
+		}
+		if event.ID != nil {
+			s.lastEvent = string(event.ID)
+		}
+		if ms, err := strconv.ParseUint(string(event.Retry), 10, 32); err == nil {
+			s.retry = min(max(time.Duration(ms)*time.Millisecond, minRetry), maxRetry)
+		}
+		s.deliver(event)
+	}
+}
+
+// get opens the stream where it stopped. It returns why that ended, and whether to try again.
+func (s *stream) get(ctx context.Context) (again bool, err error) {
+	s.fruitless++
+	response, err := s.server.Do(ctx, s.session.Resuming(s.lastEvent))
+	switch {
+	case err != nil:
+		return true, err
+	case response.OK() && response.Events != nil:
+		err = s.read(response)
+		return !errors.Is(err, upstream.ErrOldTransport), err
+	}
+	response.Close()
+	// After a cut, the server may hold the old connection for a while, and answer 409.
+	return response.Status/100 == 5 || response.Status == http.StatusConflict || response.Status == http.StatusTooManyRequests, response.Unanswered()
+}
+
+// pause waits longer after each fruitless attempt, and reports whether to go on.
+func (s *stream) pause(ctx context.Context) bool {
+	select {
+	case <-time.After(min(s.retry<<min(s.fruitless, 16), maxRetry)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// resume follows a request's stream, which ended with err, until the request is settled.
+func (s *stream) resume(ctx, settled context.Context, err error) error {
+	for again := true; again && s.fruitless < maxAttempts && settled.Err() == nil && s.pause(ctx); {
+		again, err = s.get(ctx)
+	}
+	return err
+}
+
+// listener is the session's GET stream.
+type listener struct {
+	stop context.CancelFunc
+	// failing is closed, and replaced, whenever the stream has failed maxAttempts times in a row. It
+	// stays closed if the server will have no such stream. Bridge.mu guards it.
+	failing chan struct{}
+}
+
+// listen keeps the session's GET stream open. Once what it returns is closed, no reply can be expected there.
+func (b *Bridge) listen() <-chan struct{} {
+	s := b.newStream()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.Running.Err() != nil {
+		return b.Running.Done()
+	}
+	if b.listener == nil {
+		ctx, stop := context.WithCancel(b.Running)
+		l := &listener{stop, make(chan struct{})}
+		b.listener = l
+		b.workers.Go(func() { s.keepOpen(ctx, l) })
+	}
+	return b.listener.failing
+}
+
+func (s *stream) keepOpen(ctx context.Context, l *listener) {
+	defer l.stop()
+	for again := true; again; {
+		resumed := s.lastEvent != ""
+		if again, _ = s.get(ctx); !again && resumed {
+			again, s.lastEvent = true, "" // The server may have forgotten that event, and still offer the stream.
+		}
+		if again && s.fruitless >= maxAttempts {
+			s.mu.Lock()
+			close(l.failing)
+			l.failing = make(chan struct{})
+			s.mu.Unlock()
+		}
+		again = again && s.pause(ctx)
+	}
+	close(l.failing)
+}

@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
+	"github.com/gavel-mcp/gavel/pep/internal/sse"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+// tellTime bounds a message of the gateway's own to the server.
+const tellTime = 10 * time.Second
+
+// exchange is one request to the server, and the relaying of its response.
+type exchange struct {
+	*Route
+	out     *writer
+	session *session
+	request *upstream.Request
+	// awaited is the request that the response should answer, or nil.
+	awaited *relay.Request
+	// lastEvent is the id from which the client would resume.
+	lastEvent string
+}
+
+func (x *exchange) run(ctx context.Context) {
+	response, err := x.Server.Do(ctx, x.request)
+	if err != nil {
+		x.fail(ctx, err)
+		return
+	}
+	x.noteResponse(response)
+	if response.Events == nil {
+		x.relayBody(ctx, response)
+	} else {
+		x.relayStream(ctx, response)
+	}
+}
+
+func (x *exchange) noteResponse(response *upstream.Response) {
+	sent, given := x.request.Header.Get(upstream.HeaderSession), response.Header.Get(upstream.HeaderSession)
+	switch {
+	case x.request.Method == http.MethodDelete && (response.OK() || response.Status == http.StatusNotFound):
+		x.sessions.end(sent)
+	case x.request.Message.Method == jsonrpc.MethodInitialize && response.OK() && given != "" && given != sent:
+		x.sessions.issue(given, x.session)
+	}
+}
+
+func (x *exchange) unanswered() bool { return x.awaited != nil && x.awaited.Settled.Err() == nil }
+
+// screen returns what the client may have of the server's messages.
+func (x *exchange) screen(ctx context.Context, messages []jsonrpc.Received) (kept [][]byte) {
+	feed := x.feed(ctx, func(message []byte) { kept = append(kept, message) })
+	for _, m := range messages {
+		feed.FromServer(m)
+	}
+	return kept
+}
+
+func (x *exchange) feed(ctx context.Context, toClient func([]byte)) *relay.Feed {
+	return &relay.Feed{
+		Conversation: x.session.Conversation,
+		Partial:      x.request.Method == http.MethodGet && x.session.Session == "",
+		ToClient:     toClient,
+		Noise: func(text []byte) {
+			if !relay.MayHoldList(text) {
+				toClient(text)
+			}
+		},
+		ToServer: func(reply []byte) {
+			ctx, cancel := context.WithTimeout(ctx, tellTime)
+			defer cancel()
+			if response, err := x.Server.Do(ctx, x.request.Following(http.MethodPost, reply)); err == nil {
+				response.Close()
+			}
+		},
+	}
+}
+
+func (x *exchange) relayBody(ctx context.Context, response *upstream.Response) {
+	messages := sse.Event{Data: response.Body}.Messages()
+	kept := x.screen(ctx, messages)
+	body := bytes.Join(kept, []byte(","))
+	if len(kept) > 1 || len(kept) == 1 && bytes.HasPrefix(bytes.TrimSpace(response.Body), []byte("[")) && messages[0].Form != jsonrpc.Noise {
+		body = slices.Concat([]byte("["), body, []byte("]"))
+	}
+	switch {
+	case !x.unanswered():
+	case response.Status == http.StatusAccepted && !x.request.Modern(), response.Status/100 == 4 && x.request.Method == http.MethodGet:
+		x.session.park(x.awaited, x.lastEvent) // The reply may yet come on a GET.
+	case response.Status/100 == 4:
+		// Clients choose a revision, or start a new session, by these very statuses and bodies.
+		x.session.Fail(x.awaited, response.Unanswered())
+	default:
+		x.fail(ctx, response.Unanswered())
+		return
+	}
+	x.out.body(response.Status, response.Header, body)
+}
+
+// fail ends an exchange that has no proper end from the server.
+func (x *exchange) fail(ctx context.Context, err error) {
+	failure := *upstream.AsFailure(err)
+	switch {
+	case errors.Is(context.Cause(ctx), errShutdown):
+		failure.Cause, failure.Status = "The gateway shut down before the MCP server answered.", http.StatusServiceUnavailable
+	case ctx.Err() != nil:
+		x.clientLeft(&failure)
+		return
+	case failure.Status/100 != 4:
+		x.Guard.Logger.Warn("a request to the MCP server failed", "cause", failure.Cause)
+	}
+	if x.request.Method == http.MethodGet {
+		failure.Fate = upstream.MayHaveRun // Whatever became of the GET, the request went out long ago.
+	}
+
+	switch reply := x.session.Fail(x.awaited, &failure); {
+	case reply != nil && x.request.Method == http.MethodGet:
+		x.out.event(sse.Event{Data: reply}) // Clients read no body of a GET that failed.
+	case reply != nil:
+		x.out.message(failure.HTTPStatus(), reply)
+	case x.awaited != nil:
+		x.out.begin()
+	case errors.Is(err, upstream.ErrOldTransport) || !x.out.begun():
+		x.out.refuse(jsonrpc.ID{}, &failure)
+	}
+}
+
+func (x *exchange) clientLeft(failure *upstream.Failure) {
+	switch {
+	case !x.unanswered():
+	case x.request.Method == http.MethodPost && failure.Fate == upstream.Undelivered:
+		x.session.Fail(x.awaited, failure)
+	case x.request.Modern():
+		x.session.Hangup(x.awaited)
+	case x.lastEvent != "":
+		x.session.park(x.awaited, x.lastEvent)
+	default:
+		x.session.Fail(x.awaited, upstream.ErrNoReply)
+	}
+}

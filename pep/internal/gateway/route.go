@@ -1,0 +1,117 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/mirror"
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+// Route is one MCP server behind the gateway.
+type Route struct {
+	Paths  []string
+	Guard  *relay.Guard
+	Server upstream.Server
+	// SeesNoHeaders is set for a command, which leaves it to the gateway to insist on them.
+	SeesNoHeaders bool
+
+	sessions *sessions
+}
+
+func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
+	request, ok := route.read(out, r)
+	if !ok {
+		return
+	}
+	x := &exchange{Route: route, out: out, request: request}
+	if err := route.Server.Vet(request); err != nil {
+		out.refuse(request.Message.ID, upstream.AsFailure(err))
+		return
+	}
+	x.session = route.sessions.of(request)
+	if r.Method == http.MethodPost {
+		g.post(r.Context(), x)
+		return
+	}
+	if r.Method == http.MethodGet {
+		x.lastEvent = r.Header.Get(upstream.HeaderLastEvent)
+		x.awaited = x.session.resume(x.lastEvent)
+	}
+	x.run(r.Context())
+}
+
+// read answers the client itself if the request is not one to pass on.
+func (route *Route) read(out *writer, r *http.Request) (request *upstream.Request, ok bool) {
+	body, refusal := readBody(out, r, route.Guard.MaxClientMessage)
+	if refusal != nil {
+		out.refuse(jsonrpc.ID{}, refusal)
+		return nil, false
+	}
+	request = &upstream.Request{Method: r.Method, Header: r.Header, Body: body}
+	var fault *jsonrpc.Error
+	if r.Method == http.MethodPost {
+		request.Message, fault = jsonrpc.ReadClient(body)
+	}
+	if fault == nil {
+		fault = mirror.Check(request)
+	}
+	if fault == nil && request.Message.Method == jsonrpc.MethodCall {
+		fault = route.Guard.Params.Check(request, route.SeesNoHeaders && request.Modern())
+	}
+	if fault != nil {
+		route.Guard.Logger.Warn("refused a message from a client", "code", fault.Code)
+		envelope, _ := jsonrpc.OutlineOf(body).Envelope()
+		out.message(http.StatusBadRequest, jsonrpc.Failure(envelope.RequestID(), fault))
+	}
+	return request, fault == nil
+}
+
+// post takes a message through the core, and sends it on if the core lets it.
+func (g *gateway) post(ctx context.Context, x *exchange) {
+	m, answered := x.request.Message, func() {}
+	if m.ID.Present() {
+		if g.draining.Load() || !g.unanswered.TryAcquire(1) {
+			x.out.refuse(m.ID, errDraining)
+			return
+		}
+		answered = sync.OnceFunc(func() { g.unanswered.Release(1) })
+		defer answered()
+	}
+	o, fault := x.session.Admit(m, x.request.Body)
+	switch {
+	case fault != nil:
+		x.out.message(http.StatusBadRequest, jsonrpc.Failure(m.ID, fault))
+		return
+	case o == nil:
+		x.out.body(http.StatusAccepted, nil, nil)
+		return
+	}
+	if x.awaited = o.Request; o.Request != nil {
+		defer o.Request.MarkWritten()
+		x.request.Sent = o.Request.MarkWritten
+		if m.Method == jsonrpc.MethodListen {
+			answered() // It lasts until it is ended.
+		}
+		defer context.AfterFunc(o.Request.Settled, answered)()
+	}
+	if o.Cancelled != nil {
+		o.Cancelled.AwaitWritten(ctx)
+	}
+
+	if refusal := x.session.Judge(o); refusal != nil {
+		x.out.message(http.StatusOK, refusal)
+		return
+	}
+	switch {
+	case !x.session.Forward(o):
+		x.out.begin() // It was cancelled, and so has no reply.
+	case ctx.Err() != nil:
+		x.fail(ctx, errDraining) // Or its client has left, and is told nothing.
+	default:
+		x.run(ctx)
+	}
+}

@@ -1,0 +1,112 @@
+package hosted
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/sse"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+const (
+	// maxBacklog bounds what waits for one client. Other clients share the server's pipe, so a
+	// stream that is further behind is cut off, and the server never waits.
+	maxBacklog = 16 << 20
+	// maxReplay is how much that was already sent is kept for a client that resumes.
+	maxReplay = 256 << 10
+	// overhead is an event's size apart from its data, roughly.
+	overhead = 192
+)
+
+var errBehind = upstream.Failed("The client fell more than %d MiB behind the MCP server, so its stream was cut off.", maxBacklog>>20)
+
+// stream holds the server's messages for one response. Adding never blocks.
+type stream struct {
+	// name starts each event's id. It is empty if the stream cannot be resumed.
+	name string
+
+	mu sync.Mutex
+	// events[:sent] have been read. Event n, counting from 1, is events[n-1-dropped].
+	events        []sse.Event
+	sent, dropped int
+	backlog, kept int
+	// end is set once nothing more will be added. It is io.EOF if all is well.
+	end    error
+	reader *reader
+}
+
+func size(event sse.Event) int { return len(event.Data) + overhead }
+
+// add reports whether the stream took the message. The reply to its request is the last.
+func (s *stream) add(m jsonrpc.Received, last bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.wake()
+	if s.end == nil && s.backlog > maxBacklog && !last {
+		s.end = errBehind
+	}
+	if s.end != nil {
+		return false
+	}
+	event := sse.Event{Data: m.Text}
+	if m.Form == jsonrpc.Oversized {
+		event.Oversized = &m
+	}
+	if s.name != "" {
+		event.ID = s.eventID(s.dropped + len(s.events) + 1)
+	}
+	s.events, s.backlog = append(s.events, event), s.backlog+size(event)
+	if last {
+		s.end = io.EOF
+	}
+	return true
+}
+
+func (s *stream) eventID(n int) []byte { return fmt.Appendf(nil, "%s-%d", s.name, n) }
+
+// finish ends the stream after what it holds, unless it has ended.
+func (s *stream) finish(end error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.end == nil {
+		s.end = end
+	}
+	s.wake()
+}
+
+func (s *stream) wake() {
+	if s.reader != nil {
+		select {
+		case s.reader.woken <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// state reports whether a client is reading, whether more may be added, and the bytes held.
+func (s *stream) state() (attached, open bool, held int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reader != nil, s.end == nil, s.backlog + s.kept
+}
+
+// rewind goes back to just after event n. It reports whether that event's place is still known,
+// and whether anything can follow it.
+func (s *stream) rewind(n int) (known, more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n < s.dropped || n > s.dropped+s.sent {
+		return false, false
+	}
+	// An earlier reader's connection is dead, whether or not it has noticed.
+	s.wake()
+	s.reader = nil
+	for ; s.dropped+s.sent > n; s.sent-- {
+		s.kept -= size(s.events[s.sent-1])
+		s.backlog += size(s.events[s.sent-1])
+	}
+	return true, !errors.Is(s.end, io.EOF) || s.sent < len(s.events)
+}

@@ -1,0 +1,109 @@
+// Package relay is the enforcement core. A transport hands it each side's messages; it asks the
+// decision service about calls and lists, and passes everything else on unchanged.
+//
+// A [Guard] stands before one server. Each of its [Conversation]s admits and judges one client's
+// messages, and each [Feed] screens one stream of the server's. A [Duplex] joins the three for a
+// client on a pair of pipes.
+package relay
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/mirror"
+	"github.com/gavel-mcp/gavel/pep/internal/report"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	// maxDeciding bounds the calls that are with the decision service at once.
+	maxDeciding = 128
+	// closeTime is how long closing waits for decisions under way, and then for the last reports.
+	closeTime = time.Second
+)
+
+// Config connects a guard to its decision service.
+type Config struct {
+	Decisions     gavelv1.DecisionServiceClient
+	Server, Grant string
+	// Timeout bounds each question to the decision service.
+	Timeout time.Duration
+	// MaxClientMessage and MaxServerMessage are the limits at which the transports read.
+	MaxClientMessage, MaxServerMessage int
+	Logger                             *slog.Logger
+}
+
+// Guard is what all conversations with one server share. They have no goroutines of their own.
+type Guard struct {
+	Config
+	// Params is kept up to date from the lists that pass.
+	Params *mirror.Params
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	view    view
+	reports *report.Queue
+	// deciding holds a token for each call that is with the decision service.
+	deciding chan struct{}
+}
+
+// Start returns a guard, which must be closed.
+func Start(config Config) *Guard {
+	g := &Guard{
+		Config:   config,
+		Params:   mirror.NewParams(),
+		view:     view{shown: map[string]bool{}, watchers: map[*Feed]struct{}{}},
+		reports:  report.NewQueue(config.Decisions, config.Logger),
+		deciding: make(chan struct{}, maxDeciding),
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.workers.Go(g.watchPolicy)
+	g.workers.Go(func() { g.reports.Run(g.ctx) })
+	return g
+}
+
+// Ready reports whether the decision service answers.
+func (g *Guard) Ready(ctx context.Context) bool {
+	_, err := g.visible(ctx, nil)
+	return err == nil
+}
+
+// Interrupt refuses the calls that are being decided, and all later ones.
+func (g *Guard) Interrupt() { g.cancel() }
+
+// Close sends the last reports.
+func (g *Guard) Close() {
+	g.Interrupt()
+	g.workers.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
+	defer cancel()
+	g.reports.Finish(ctx)
+}
+
+// decide is not stopped by the caller's leaving: only the answer can give a charge back.
+func (g *Guard) decide(session string, call jsonrpc.Message) (*gavelv1.DecideResponse, error) {
+	ctx, cancel := context.WithTimeout(g.ctx, g.Timeout)
+	defer cancel()
+	select {
+	case g.deciding <- struct{}{}:
+		defer func() { <-g.deciding }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	g.reports.SendRefunds(ctx)
+	response, err := g.Decisions.Decide(ctx, &gavelv1.DecideRequest{
+		Server:        g.Server,
+		Grant:         g.Grant,
+		Session:       session,
+		Tool:          call.Tool,
+		ArgumentsJson: string(call.Arguments),
+	})
+	if err != nil && g.ctx.Err() == nil {
+		g.Logger.Error("refused a call, because the decision service gave no answer", "cause", err)
+	}
+	return response, err
+}

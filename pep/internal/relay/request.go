@@ -1,0 +1,64 @@
+package relay
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+)
+
+// Request is a client's request that awaits its reply.
+type Request struct {
+	ID     jsonrpc.ID
+	Method string
+	Modern bool
+
+	// Settled ends once the request has been answered, refused, cancelled or given up on.
+	Settled context.Context
+	settle  context.CancelFunc
+	// MarkWritten is for the transport to call when the request has gone out, or never will.
+	MarkWritten context.CancelFunc
+	written     context.Context
+
+	// allowed and handle are set by Judge, before Forward reads them.
+	allowed bool
+	handle  string
+	// receipt is set from when a call is forwarded until its outcome is reported.
+	receipt atomic.Pointer[receipt]
+
+	// Guarded by pending.mu.
+	forwarded bool
+	listening bool
+}
+
+type receipt struct {
+	handle string
+	sent   time.Time
+}
+
+func newRequest(m jsonrpc.Message) *Request {
+	free := m.Method != jsonrpc.MethodCall
+	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, allowed: free, forwarded: free}
+	r.Settled, r.settle = context.WithCancel(context.Background())
+	r.written, r.MarkWritten = context.WithCancel(context.Background())
+	return r
+}
+
+// AwaitWritten keeps a message that travels on another connection from overtaking the request.
+func (r *Request) AwaitWritten(ctx context.Context) {
+	select {
+	case <-r.written.Done():
+	case <-ctx.Done():
+	}
+}
+
+// Outgoing is a message on its way to the server.
+type Outgoing struct {
+	jsonrpc.Message
+	Text []byte
+	// Request is nil for a notification or a response.
+	Request *Request
+	// Cancelled is the request that a cancellation ended, if it ended one.
+	Cancelled *Request
+}

@@ -1,0 +1,94 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// A shorter value would be found by chance in text that does not quote it.
+	minSecret = 8
+	// minPathSecret is for servers whose URL has the key as a segment.
+	minPathSecret = 20
+)
+
+var credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|credential|signature`)
+
+// secrets are what a server must not be able to repeat to the client, as in "bad token sk-…".
+type secrets struct {
+	// credentials are named as such. all also has values like a tenant's name, which a result may
+	// rightly hold, and so is applied to errors only.
+	credentials, all redactor
+}
+
+// redactor has the longest values first.
+type redactor [][]byte
+
+func findSecrets(header http.Header, target *url.URL) secrets {
+	var s secrets
+	add := func(credential bool, value string) {
+		found := spellings(value)
+		if s.all = append(s.all, found...); credential {
+			s.credentials = append(s.credentials, found...)
+		}
+	}
+	for _, named := range []map[string][]string{header, target.Query()} {
+		for name, values := range named {
+			for _, value := range values {
+				add(credentialName.MatchString(name), value)
+			}
+		}
+	}
+	password, _ := target.User.Password()
+	add(true, cmp.Or(password, target.User.Username()))
+	for segment := range strings.SplitSeq(target.Path, "/") {
+		if len(segment) >= minPathSecret {
+			add(false, segment)
+		}
+	}
+	return secrets{s.credentials.sorted(), s.all.sorted()}
+}
+
+// label matches what comes before the secret in "Bearer TOKEN" and "session=TOKEN".
+var label = regexp.MustCompile(`^[\w-]+( +|=)([^=])`)
+
+// spellings returns the secrets in value, as they are and as URLs and some JSON writers escape them.
+func spellings(value string) (found redactor) {
+	for part := range strings.SplitSeq(value, "; ") {
+		for _, secret := range []string{part, label.ReplaceAllString(part, "$2")} {
+			if len(secret) >= minSecret {
+				found = append(found, []byte(secret), []byte(url.QueryEscape(secret)), []byte(strings.ReplaceAll(secret, "/", `\/`)))
+			}
+		}
+	}
+	return found
+}
+
+func (r redactor) sorted() redactor {
+	slices.SortFunc(r, func(a, b []byte) int { return cmp.Or(len(b)-len(a), bytes.Compare(a, b)) })
+	return slices.CompactFunc(r, bytes.Equal)
+}
+
+func (s secrets) forStatus(ok bool) redactor {
+	if ok {
+		return s.credentials
+	}
+	return s.all
+}
+
+// explain words an error of net/http, which may quote what the server sent.
+func (s secrets) explain(err error) string { return string(s.all.from([]byte(err.Error()))) }
+
+func (r redactor) from(text []byte) []byte {
+	for _, secret := range r {
+		if bytes.Contains(text, secret) {
+			text = bytes.ReplaceAll(text, secret, []byte("[redacted]"))
+		}
+	}
+	return text
+}

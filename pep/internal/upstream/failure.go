@@ -1,0 +1,111 @@
+package upstream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+)
+
+// Fate is what is known of a request that got no reply. It decides whether a charge is given back.
+type Fate int
+
+// The fates.
+const (
+	// MayHaveRun is the safe assumption.
+	MayHaveRun Fate = iota
+	// Undelivered means that no byte reached the server.
+	Undelivered
+	// Rejected means that the server said it would not take the request.
+	Rejected
+)
+
+// Failure is why a request has no reply from its server.
+type Failure struct {
+	// Cause is a sentence for the client. It holds no credential.
+	Cause string
+	Fate  Fate
+	// Status is for a client on HTTP. Zero means 502.
+	Status int
+	// Resumable marks a broken connection, after which the server may still have the stream.
+	Resumable bool
+	// Own, unless it is nil, is the server's own error object, to send in place of Cause.
+	Own jsontext.Value
+}
+
+func (f *Failure) Error() string { return f.Cause }
+
+// Failed returns the failure of a request that may have run.
+func Failed(format string, args ...any) *Failure {
+	return &Failure{Cause: fmt.Sprintf(format, args...)}
+}
+
+// Refused returns the failure of a request that was not sent.
+func Refused(status int, format string, args ...any) *Failure {
+	return &Failure{Cause: fmt.Sprintf(format, args...), Fate: Undelivered, Status: status}
+}
+
+// ErrNotReading is for a request that a command could not be sent a byte of.
+var ErrNotReading = Refused(0, "The MCP server has stopped reading, so the request could not be sent.")
+
+// Unwritten returns the failure of a write to a command that ended after so many bytes.
+func Unwritten(written int) *Failure {
+	if written == 0 {
+		return ErrNotReading
+	}
+	return Failed("The MCP server stopped reading in the middle of the request.")
+}
+
+// ErrNoReply is for a stream that ends in good order, but too soon.
+var ErrNoReply = Failed("The MCP server ended its stream before it answered.")
+
+// ErrOldTransport is for a server that needs its clients to POST to a URL of its own choice.
+var ErrOldTransport = Failed("The MCP server speaks the deprecated HTTP+SSE transport, which Gavel does not relay. Use its Streamable HTTP URL, which often ends in /mcp.")
+
+// AsFailure returns err if it is a Failure, and otherwise assumes the worst.
+func AsFailure(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return Failed("The request to the MCP server failed: %v.", err)
+}
+
+// HTTPStatus returns the status that tells a client of the failure.
+func (f *Failure) HTTPStatus() int { return cmp.Or(f.Status, http.StatusBadGateway) }
+
+// Reply returns the error response to the request with that id, which may be absent.
+func (f *Failure) Reply(id jsonrpc.ID) []byte {
+	if f.Own != nil {
+		return jsonrpc.Replace(jsonrpc.Failure(id, &jsonrpc.Error{}), f.Own, "error")
+	}
+	code := jsonrpc.CodeInternal
+	if f.Status/100 == 4 {
+		code = jsonrpc.CodeInvalidRequest
+	}
+	return jsonrpc.Failure(id, &jsonrpc.Error{Code: code, Message: f.Cause})
+}
+
+// Unanswered describes a response that does not hold the reply to its request.
+func (r *Response) Unanswered() *Failure {
+	status := strings.TrimSpace(fmt.Sprint(r.Status, " ", http.StatusText(r.Status)))
+	failure := Failed("The MCP server answered HTTP %s, with no reply to the request.", status)
+	switch r.Status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		failure.Cause = "The MCP server answered HTTP " + status + ". Check the credentials in the headers that Gavel is given for it."
+	case http.StatusNotFound, http.StatusMethodNotAllowed:
+		failure.Cause = "The MCP server answered HTTP " + status + ". Check its URL: Gavel needs Streamable HTTP, and does not relay the deprecated HTTP+SSE transport."
+	}
+	// 408 and the unofficial statuses may come from a proxy that gave up on a running call.
+	if r.Status/100 == 4 && r.Status != http.StatusRequestTimeout && http.StatusText(r.Status) != "" {
+		failure.Fate = Rejected
+	}
+	if r.Status/100 == 5 {
+		failure.Status = r.Status
+	}
+	return failure
+}

@@ -1,0 +1,96 @@
+// Package upstream is an MCP server as Streamable HTTP shows it, whether it is at a URL or is a
+// command that the proxy runs. Nothing behind this interface enforces policy.
+package upstream
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/sse"
+)
+
+// The transport's headers, in Go's canonical spelling.
+const (
+	HeaderSession   = "Mcp-Session-Id"
+	HeaderVersion   = "Mcp-Protocol-Version"
+	HeaderMethod    = "Mcp-Method"
+	HeaderName      = "Mcp-Name"
+	HeaderLastEvent = "Last-Event-Id"
+)
+
+// MediaJSON is the Content-Type of a single message.
+const MediaJSON = "application/json"
+
+// firstModern is the first revision without sessions. Revisions are dates, and sort as text.
+const firstModern = "2026-07-28"
+
+// Server is safe for concurrent use.
+type Server interface {
+	// Vet returns the error that Do is sure to give, so that such a call is never charged.
+	Vet(r *Request) error
+	// Do sends r once. The response's events end when ctx does.
+	Do(ctx context.Context, r *Request) (*Response, error)
+	// Close ends every connection and process.
+	Close()
+}
+
+// Request is a POST, a GET or a DELETE.
+type Request struct {
+	Method string
+	Header http.Header
+	// Body is a POST's, and Message is what it holds.
+	Body    []byte
+	Message jsonrpc.Message
+	// Sent, unless it is nil, is called when the whole body has gone out.
+	Sent func()
+}
+
+// Modern reports whether the request is of revision 2026-07-28 or later.
+func (r *Request) Modern() bool { return r.Header.Get(HeaderVersion) >= firstModern }
+
+// Following returns another request in r's session.
+func (r *Request) Following(method string, body []byte) *Request {
+	header := http.Header{"Accept": {MediaJSON + ", " + sse.MediaType}}
+	for _, name := range []string{HeaderSession, HeaderVersion} {
+		if value := r.Header.Get(name); value != "" {
+			header.Set(name, value)
+		}
+	}
+	return &Request{Method: method, Header: header, Body: body}
+}
+
+// Resuming returns the GET that continues a stream of r's session after the event with that id.
+func (r *Request) Resuming(lastEvent string) *Request {
+	get := r.Following(http.MethodGet, nil)
+	get.Header.Set("Accept", sse.MediaType)
+	if lastEvent != "" {
+		get.Header.Set(HeaderLastEvent, lastEvent)
+	}
+	return get
+}
+
+// Response has a Body, Events, or neither. It must be closed.
+type Response struct {
+	Status int
+	// Header holds only what a client may see.
+	Header http.Header
+	Body   []byte
+	Events Events
+}
+
+// Events is an open stream. Next returns io.EOF if the server ended it in good order.
+type Events interface {
+	Next() (sse.Event, error)
+	Close()
+}
+
+// OK reports whether the status is 2xx.
+func (r *Response) OK() bool { return r.Status/100 == 2 }
+
+// Close lets go of the response's stream.
+func (r *Response) Close() {
+	if r.Events != nil {
+		r.Events.Close()
+	}
+}
