@@ -17,12 +17,11 @@ var ordinaryVariable = regexp.MustCompile(`(?i)^(HOME|PATH|PWD|USER|LOGNAME|SHEL
 	`(LOCAL)?APPDATA|USERPROFILE|USERNAME|HOMEDRIVE|HOMEPATH|SYSTEMROOT|SYSTEMDRIVE|PROGRAMFILES|COMSPEC|PATHEXT)$`)
 
 // launcher returns a maker of the server's processes. They inherit the environment without Gavel's
-// own settings, and without the variables that hold the secrets of the other servers in all.
-func launcher(server serverfile.Server, all []serverfile.Server) func() *exec.Cmd {
+// own settings, and without the variables that may hold other servers' secrets.
+func launcher(server serverfile.Server) func() *exec.Cmd {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		reads := func(s serverfile.Server) bool { return slices.Contains(s.Variables, name) }
-		return strings.HasPrefix(name, envPrefix) || slices.ContainsFunc(all, reads) && !reads(server) && !ordinaryVariable.MatchString(name)
+		return strings.HasPrefix(name, envPrefix) || slices.Contains(server.Foreign, name) && !ordinaryVariable.MatchString(name)
 	})
 	for name, value := range server.Env {
 		env = append(env, name+"="+value)

@@ -13,13 +13,18 @@ const (
 
 func (w *wire) lists(params, sent, want string) {
 	w.t.Helper()
-	w.up(request("1", "tools/list", params))
-	w.server.send(result("1", sent))
+	id := "1"
+	if strings.Contains(params, modern) {
+		id = w.upModern(id, "tools/list", params)
+	} else {
+		w.up(request(id, "tools/list", params))
+	}
+	w.server.send(result(id, sent))
 	w.client.gets(result("1", want))
 }
 
 func TestEveryPageIsFiltered(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.lists("{}", `{"tools":[{"name":"secret"}],"nextCursor":""}`, `{"tools":[],"nextCursor":""}`)
 		w.lists(`{"cursor":""}`, `{"tools":[{"name":"z", "n":1.0},{"n\u0061me":"\u0073ecret"},{"name":"Secret"}]}`, `{"tools":[{"name":"z", "n":1.0},{"name":"Secret"}]}`)
 		w.lists("{}", `{"tools":null}`, `{"tools":null}`)
@@ -27,7 +32,7 @@ func TestEveryPageIsFiltered(t *testing.T) {
 }
 
 func TestModernListsArePrivateAndShortLived(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.lists("{"+modern+"}", `{"ttlMs":60000,"tools":[{"name":"ok"}],"cacheScope":"public"}`, `{"ttlMs":1000,"tools":[{"name":"ok"}],"cacheScope":"private"}`)
 		w.lists("{"+modern+"}", `{"tools":[{"name":"secret"}],"ttlMs":0}`, `{"tools":[],"cacheScope":"private","ttlMs":0}`)
 	})
@@ -35,20 +40,24 @@ func TestModernListsArePrivateAndShortLived(t *testing.T) {
 
 func TestAListIsFilteredHoweverItArrives(t *testing.T) {
 	const note = `{"jsonrpc":"2.0","method":"notifications/message","params":{}}`
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		// After another message and unreadable data, and in two pieces.
 		w.up(request("1", "tools/list", "{}"))
 		w.down(note)
 		list := result("1", bothTools)
 		_, err := w.server.out.Write([]byte("{\xff\n" + list[:50]))
 		check(w.t, err)
-		w.awaitStderr("{\xff\n")
+		if !w.httpServer {
+			w.awaitStderr("{\xff\n")
+		} else if w.httpClient {
+			w.client.gets("{\xff")
+		}
 		w.server.send(list[50:])
 		w.client.gets(result("1", onlyOK))
 
 		// After its cancellation, under an id that a call has since taken.
 		w.up(request("2", "tools/list", "{}"))
-		w.up(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`)
+		w.up(cancellation("2"))
 		w.up(call("2", "ok"))
 		w.server.send(result("2", bothTools))
 		w.client.gets(result("2", onlyOK))
@@ -59,7 +68,10 @@ func TestAListIsFilteredHoweverItArrives(t *testing.T) {
 		w.server.send(result("1", bothTools))
 		w.client.gets(result("1", onlyOK))
 
-		// Unasked, in a batch.
+		// In a batch, and unasked. A command's stray reply has no HTTP response to go on.
+		if w.httpClient && !w.httpServer {
+			w.up(request("3", "tools/list", "{}"))
+		}
 		w.server.send("[" + note + "," + result("3", bothTools) + "]")
 		w.client.gets(note)
 		w.client.gets(result("3", onlyOK))
@@ -67,7 +79,7 @@ func TestAListIsFilteredHoweverItArrives(t *testing.T) {
 }
 
 func TestAListThatCannotBeReadIsWithheld(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		for _, body := range []string{
 			`{"tools":{"secret":{}}}`,
 			`{"tools":["secret"]}`,
@@ -88,12 +100,6 @@ func TestAListThatCannotBeReadIsWithheld(t *testing.T) {
 			w.quiet()
 		}
 	})
-}
-
-func (w *wire) initialize(capabilities string) {
-	w.t.Helper()
-	w.up(request("0", "initialize", "{}"))
-	w.down(result("0", `{"capabilities":`+capabilities+`}`))
 }
 
 // editPolicy returns once a call shows that the edit applies. The marker tool is never listed.
@@ -131,8 +137,7 @@ func (w *wire) editIsSilent(hide, marker string) {
 
 func TestALegacyClientHearsWhenItsToolsChange(t *testing.T) {
 	t.Parallel()
-	eachDeployment(t, relayPolicy, func(w *wire) {
-		w.initialize(`{"tools":{"listChanged":true}}`)
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.lists("{}", bothTools, onlyOK)
 		w.editIsSilent(`"secret", "absent"`, "first")
 		w.editAnnounces(``, "second", listChanged+"}")
@@ -143,18 +148,24 @@ func TestALegacyClientHearsWhenItsToolsChange(t *testing.T) {
 
 func TestChangesAreAnnouncedOnlyAsNegotiated(t *testing.T) {
 	t.Parallel()
-	eachDeployment(t, relayPolicy, func(w *wire) {
-		w.initialize(`{"tools":{}}`)
+	eachPairing(t, relayPolicy, func(w *wire) {
+		w.up(request("0", "initialize", "{}"))
+		w.down(result("0", `{"capabilities":{"tools":{}}}`))
 		w.lists("{}", bothTools, onlyOK)
 		w.editIsSilent(``, "first")
 		w.lists("{}", bothTools, bothTools)
 
-		const subscription = `"_meta":{"io.modelcontextprotocol/subscriptionId":"s"}`
-		w.up(request(`"s"`, "subscriptions/listen", `{"notifications":{"toolsListChanged":true},`+modern+`}`))
-		w.down(`{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true},` + subscription + `}}`)
-		w.editAnnounces(`"ok"`, "second", listChanged+`,"params":{`+subscription+`}}`)
+		subscription := func(id string) string { return `"_meta":{"io.modelcontextprotocol/subscriptionId":` + id + `}` }
+		acknowledgement := func(id string) string {
+			return `{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"notifications":{"toolsListChanged":true},` + subscription(id) + `}}`
+		}
+		id := w.upModern(`"s"`, "subscriptions/listen", `{"notifications":{"toolsListChanged":true},`+modern+`}`)
+		w.server.send(acknowledgement(id))
+		w.client.gets(acknowledgement(`"s"`))
+		w.editAnnounces(`"ok"`, "second", listChanged+`,"params":{`+subscription(`"s"`)+`}}`)
 
-		w.up(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"s"}}`)
+		w.client.send(cancellation(`"s"`))
+		w.server.gets(cancellation(id))
 		w.editIsSilent(``, "third")
 	})
 }

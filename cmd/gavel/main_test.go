@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,7 +16,7 @@ import (
 )
 
 // giveUp bounds each wait, so that a fault fails a test and does not hang it.
-const giveUp = time.Minute
+const giveUp = 15 * time.Second
 
 // TestMain puts the programs that the tests start on PATH. Each is this test binary.
 func TestMain(m *testing.M) {
@@ -35,7 +37,7 @@ func check(tb testing.TB, err error) {
 // need finds a program that .ci/run installs, or else one on PATH.
 func need(t *testing.T, program string) string {
 	t.Helper()
-	for _, dir := range []string{"../../.ci/bin", "../../.ci/servers/node_modules/.bin"} {
+	for _, dir := range []string{"../../.ci/bin", "../../.ci/node/bin", "../../.ci/servers/node_modules/.bin"} {
 		installed, err := filepath.Abs(filepath.Join(dir, program))
 		if path, lookErr := exec.LookPath(installed); err == nil && lookErr == nil {
 			return path
@@ -102,7 +104,12 @@ func newHome(t *testing.T, policy string) *home {
 
 func (h *home) writePolicy(policy string) {
 	h.t.Helper()
-	check(h.t, os.WriteFile(filepath.Join(h.dir, "policy.json"), []byte(policy), 0o600))
+	h.write("policy.json", policy)
+}
+
+func (h *home) write(name, content string) {
+	h.t.Helper()
+	check(h.t, os.WriteFile(filepath.Join(h.dir, name), []byte(content), 0o600))
 }
 
 func (h *home) gavel(args ...string) *exec.Cmd {
@@ -135,13 +142,45 @@ func (h *home) serve(listen string, flags ...string) (address string, kill func(
 	check(h.t, server.Start())
 	kill = sync.OnceFunc(func() { _, _ = server.Process.Kill(), server.Wait() })
 	h.t.Cleanup(kill)
-	eventually(h.t, "the service to listen", func() bool {
-		_, rest, _ := strings.Cut(log.String(), "address=")
+	return awaitAddress(h.t, &log), kill
+}
+
+// awaitAddress returns where a process says that it listens.
+func awaitAddress(t *testing.T, log *transcript) (address string) {
+	t.Helper()
+	eventually(t, "the process to listen", func() bool {
+		_, rest, _ := strings.Cut(log.String(), "listening address=")
 		var found bool
 		address, _, found = strings.Cut(rest, " ")
 		return found
 	})
-	return address, kill
+	return address
+}
+
+// runningGateway is a "gavel proxy --listen".
+type runningGateway struct {
+	*exec.Cmd
+	address, url string
+}
+
+func (h *home) gateway(flags ...string) runningGateway {
+	h.t.Helper()
+	return h.start(h.gavel(append([]string{"proxy", "--listen", ":0"}, flags...)...))
+}
+
+// start runs a gateway, which must end in good order when the test does.
+func (h *home) start(cmd *exec.Cmd) runningGateway {
+	h.t.Helper()
+	var log transcript
+	cmd.Stderr, cmd.Env = io.MultiWriter(&log, &h.stderr), append(cmd.Env, "GAVEL_SHUTDOWN_TIMEOUT=1ms")
+	check(h.t, cmd.Start())
+	h.t.Cleanup(func() {
+		if cmd.Process.Signal(syscall.SIGTERM) == nil {
+			exitsWith(h.t, cmd, 0)
+		}
+	})
+	address := awaitAddress(h.t, &log)
+	return runningGateway{cmd, address, "http://" + address}
 }
 
 func readFile(tb testing.TB, path string) string {

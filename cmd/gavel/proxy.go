@@ -60,6 +60,10 @@ of tool lists. An edit to the policy applies within a second.`,
 			return errors.New("--decision-timeout must be above zero")
 		case servers.config != "":
 			front.address = cmp.Or(front.address, defaultGateway)
+		case len(command) > 0 && front.address != "" && !flags.Changed("listen") && hasStdioClient():
+			// The variable is shared with "gavel serve", and may be meant for that.
+			slog.Info("speaking stdio in spite of GAVEL_LISTEN, since standard input is a pipe or a file; --listen overrides this")
+			front.address = ""
 		}
 		if err := front.check(); err != nil {
 			return err
@@ -93,6 +97,12 @@ of tool lists. An edit to the policy applies within a second.`,
 		return front.serve(ctx, proxy, routes)
 	}
 	return cmd
+}
+
+// hasStdioClient is false for a terminal, and for the null device that a service gets.
+func hasStdioClient() bool {
+	input, err := os.Stdin.Stat()
+	return err == nil && input.Mode()&os.ModeCharDevice == 0
 }
 
 func serveStdio(ctx context.Context, proxy *pep.Proxy, route pep.Route) error {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 const (
@@ -10,6 +12,10 @@ const (
 		"exact": {"require": [{"conditions": [{"path": "args.n", "op": "eq", "value": 9007199254740993}]}]}}}`
 	modern = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`
 )
+
+func cancellation(id string) string {
+	return `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":` + id + `}}`
+}
 
 func TestBadMessagesAreAnsweredAndNeverForwarded(t *testing.T) {
 	withArguments := func(arguments string) string {
@@ -33,7 +39,6 @@ func TestBadMessagesAreAnsweredAndNeverForwarded(t *testing.T) {
 		{request("1", "ping", "{}") + call("2", "secret"), failure("1", parse, "more data")},
 		{`{"jsonrpc":"2.0","id":1,"method":"tools/call",`, failure("1", parse, "")},
 		{`"params":{"name":"secret"}}`, failure("", parse, "")},
-		{request("1", "ping", "\r"+call("2", "secret")+"\r"), failure("1", invalid, "line break")},
 		{withArguments("{\"a\":\"\xff\"}"), failure("1", parse, "UTF-8")},
 		{withArguments(`{"a":"\ud800"}`), failure("1", parse, "surrogate")},
 		{withArguments(`{"a":NaN}`), failure("1", parse, "")},
@@ -55,7 +60,7 @@ func TestBadMessagesAreAnsweredAndNeverForwarded(t *testing.T) {
 		{request("1", "tools/call", `{"name":["secret"]}`), failure("1", params, "name")},
 		{call(`""`, `\u0073ecret`), failure(`""`, params, "Unknown tool: secret")},
 	}
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		for _, c := range cases {
 			w.client.send(c[0])
 			w.client.getsLike(c[1])
@@ -64,16 +69,36 @@ func TestBadMessagesAreAnsweredAndNeverForwarded(t *testing.T) {
 	})
 }
 
+func TestALineBreakCannotSmuggleACall(t *testing.T) {
+	eachPairing(t, relayPolicy, func(w *wire) {
+		message := request("1", "ping", "\r"+call("2", "secret")+"\r")
+		switch w.client.send(message); {
+		case !w.httpClient:
+			w.client.getsLike(failure("1", -32600, "line break"))
+		case w.httpServer:
+			w.server.gets(message)
+		default:
+			w.server.gets(strings.ReplaceAll(message, "\r", ""))
+		}
+		w.quiet()
+	})
+}
+
 func TestNotificationsAreNotAnswered(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.up(`{"jsonrpc":"2.0","method":"ping"}`)
-		w.client.send(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"secret"}}`, "", `{"jsonrpc":"2.0","method":"tools/call","params":{"name":"ok"}}`)
+		for _, tool := range []string{"secret", "ok"} {
+			w.client.send(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"`+tool+`"}}`, "")
+			if w.httpClient {
+				w.client.getsLike(failure("", -32600, "needs an"))
+			}
+		}
 		w.quiet()
 	})
 }
 
 func TestAnAllowedConversationIsUnchanged(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.up(request("0", "tools/list", "{}"))
 		w.down(result("0", `{ "tools": [ {"x-future":1,"name":"ok","annotations":{},"_meta":{},"outputSchema":{"maximum":9007199254740993}} ], "x-future":1.0 }`))
 
@@ -100,7 +125,7 @@ func TestAnAllowedConversationIsUnchanged(t *testing.T) {
 }
 
 func TestTheServerHearsWhenAResponseToItIsRefused(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	somePairings(t, stdioClient, relayPolicy, func(w *wire) {
 		w.down(request(`"s1"`, "sampling/createMessage", "{}"))
 		w.client.send(result(`"s1"`, `{"text":"cut \ud83d"}`))
 		w.client.getsLike(failure("", -32700, "surrogate"))
@@ -110,7 +135,7 @@ func TestTheServerHearsWhenAResponseToItIsRefused(t *testing.T) {
 }
 
 func TestAnIDInFlightIsRefused(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.up(call("1", "ok"))
 		w.client.send(call("1e0", "ok"))
 		w.client.getsLike(failure("1e0", -32600, "in flight"))
@@ -121,15 +146,57 @@ func TestAnIDInFlightIsRefused(t *testing.T) {
 }
 
 func TestACancellationReachesTheServer(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.up(call("1", "ok"))
-		w.up(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
+		w.up(cancellation("1"))
 		w.awaitOutput(`"outcome":"cancelled"`, "log", "--json")
+
+		// On HTTP a modern request is cancelled by closing its response, which the test's peers do and
+		// show as this notification.
+		id := w.upModern("2", "tools/call", `{"name":"other",`+modern+`}`)
+		w.client.send(cancellation("2"))
+		w.server.gets(cancellation(id))
+		w.awaitOutput(`"outcome":"cancelled"`, "log", "--json", "--tool", "other")
+		w.quiet()
 	})
 }
 
+func TestProgressArrivesWhileTheCallRuns(t *testing.T) {
+	progress := func(token string) string {
+		return `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":` + token + `,"progress":1}}`
+	}
+	eachPairing(t, relayPolicy, func(w *wire) {
+		w.up(request("1", "tools/call", `{"name":"ok","_meta":{"progressToken":7}}`))
+		w.down(progress("7"))
+		w.down(result("1", "{}"))
+
+		w.client.send(request("2", "tools/call", `{"name":"ok",`+strings.Replace(modern, "{", `{"progressToken":7,`, 1)+`}`))
+		got := peek(w.server.next())
+		w.server.send(progress(string(got.Params.Meta.Progress)))
+		w.client.gets(progress("7"))
+		w.server.send(result(string(got.ID), `{"resultType":"complete"}`))
+		w.client.gets(result("2", `{"resultType":"complete"}`))
+	})
+}
+
+func TestASlowCallIsNotCutOff(t *testing.T) {
+	t.Parallel()
+	var wires []*wire
+	for _, p := range pairings {
+		w := newHome(t, relayPolicy).wire(p, true, "--policy", "policy.json")
+		w.initialize("{}")
+		w.up(call("1", "ok"))
+		wires = append(wires, w)
+	}
+	time.Sleep(35 * time.Second)
+	for _, w := range wires {
+		w.down(result("1", "{}"))
+		w.down(`{"jsonrpc":"2.0","method":"notifications/resources/updated"}`)
+	}
+}
+
 func TestLargeMessages(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		// The id comes last, as the TypeScript SDK writes it.
 		text := func(size int) string { return `{"text":"` + strings.Repeat("x", size) + `"}` }
 		bigCall := func(size int) string {
@@ -141,7 +208,7 @@ func TestLargeMessages(t *testing.T) {
 			w.down(bigResult(size))
 		}
 		w.client.send(bigCall(6 << 20))
-		w.client.getsLike(failure("1", -32600, "limit of 6291456 bytes"))
+		w.client.getsLike(failure(map[bool]string{false: "1"}[w.httpClient], -32600, "limit of 6291456 bytes"))
 
 		w.up(call("1", "ok"))
 		w.server.send(request("1", "sampling/createMessage", text(6<<20)))
@@ -153,7 +220,7 @@ func TestLargeMessages(t *testing.T) {
 }
 
 func TestLogTextOnStandardOutputGoesToStandardError(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	somePairings(t, commandServer, relayPolicy, func(w *wire) {
 		w.up(call("1", "ok"))
 		noise := []string{"starting", `{"level":"info"}`, `{"id":1,"error":"x"}`, "[1]", "sending " + result("1", "{}")}
 		w.server.send(noise[0], "")
@@ -164,20 +231,19 @@ func TestLogTextOnStandardOutputGoesToStandardError(t *testing.T) {
 }
 
 func TestADyingServerAnswersEveryPendingCall(t *testing.T) {
-	eachDeployment(t, relayPolicy, func(w *wire) {
+	eachPairing(t, relayPolicy, func(w *wire) {
 		w.up(call("1", "ok"))
 		w.up(call("2", "ok"))
 		w.up(request("3", "resources/read", "{}"))
 		w.server.send(result("2", "{}"))
 		check(w.t, w.server.out.Close())
-		w.client.gets(result("2", "{}"))
-		errors := w.client.next() + w.client.next()
-		for _, id := range []string{"1", "3"} {
-			if !strings.Contains(errors, `"id":`+id+`,"error":{"code":-32603,"message":"The MCP server exited with status 3`) {
-				w.t.Errorf("no error for %s in %s", id, errors)
-			}
-		}
-		w.exitsWith(3)
+		cause := map[bool]string{false: "The MCP server exited with status 3", true: "The connection to the MCP server broke"}[w.httpServer]
+		answers := []string{w.client.next(), w.client.next(), w.client.next()}
+		slices.Sort(answers)
+		isLike(w.t, strings.Join(answers, ""), failure("1", -32603, cause)+"…"+result("2", "{}")+failure("3", -32603, cause))
 		w.awaitOutput(`"outcome":"unknown"`, "log", "--json")
+		if !w.httpClient && !w.httpServer {
+			w.exitsWith(3)
+		}
 	})
 }

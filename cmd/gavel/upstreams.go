@@ -43,7 +43,7 @@ func (u *upstreams) routes(cmd *cobra.Command, command []string) ([]pep.Route, e
 		return nil, errors.New("--header is for --upstream")
 	case len(command) > 0:
 		u.url, u.config = "", "" // The command line wins over their variables.
-		start := launcher(serverfile.Server{Command: command}, nil)
+		start := launcher(serverfile.Server{Command: command})
 		if err := missingProgram(start()); err != nil {
 			return nil, fmt.Errorf("starting the MCP server: %w", err)
 		}
@@ -126,7 +126,7 @@ func configuredRoutes(path string, trust *tls.Config) (routes []pep.Route, err e
 		if server.Command == nil {
 			route.Remote = &pep.Remote{URL: server.URL, Header: server.Header, TLS: trust}
 		} else {
-			route.Command = launcher(server, servers)
+			route.Command = launcher(server)
 			// One missing program does not keep the other servers from their clients.
 			if err := missingProgram(route.Command()); err != nil {
 				slog.Warn("a server cannot be started", "server", server.Name, "cause", err)

@@ -4,29 +4,13 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"log"
-	"net"
-	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
-
-// puppetMain is a server that the test plays itself, over the loopback address that it is given.
-// It exits with status 3 when the test hangs up.
-func puppetMain() {
-	conn, err := net.Dial("tcp", os.Args[1])
-	if err != nil {
-		log.Fatal(err)
-	}
-	go func() {
-		_, _ = io.Copy(conn, os.Stdin)
-		os.Exit(0)
-	}()
-	_, _ = io.Copy(os.Stdout, conn)
-	os.Exit(3)
-}
 
 // peer is the client or the server, as raw lines.
 type peer struct {
@@ -79,35 +63,79 @@ func (p *peer) gets(want string) {
 // getsLike checks the next line against a pattern in which … stands for any text.
 func (p *peer) getsLike(pattern string) {
 	p.t.Helper()
-	got := p.next()
+	isLike(p.t, p.next(), pattern)
+}
+
+func isLike(t *testing.T, got, pattern string) {
+	t.Helper()
 	rest := got
 	for part := range strings.SplitSeq(pattern, "…") {
 		var found bool
 		if _, rest, found = strings.Cut(rest, part); !found {
-			p.t.Fatalf("got  %.500s\nwant %.500s", got, pattern)
+			t.Fatalf("got  %.500s\nwant %.500s", got, pattern)
 		}
 	}
+}
+
+// pairing is the transport on each side of a proxy.
+type pairing struct{ httpClient, httpServer bool }
+
+var pairings = map[string]pairing{
+	"stdio-command": {false, false}, "stdio-url": {false, true}, "http-command": {true, false}, "http-url": {true, true},
 }
 
 // wire is a running "gavel proxy" with the test on both sides.
 type wire struct {
 	*home
+	pairing
 	proxy          *exec.Cmd
 	client, server *peer
+	// Each of these is set if the pairing has one.
+	puppets *puppets
+	mock    *mockServer
+	http    *httpClient
 }
 
-func (h *home) wire(flags ...string) *wire {
+// wire starts a proxy. With plain, a server on HTTP replies in JSON where it can, and otherwise with events.
+func (h *home) wire(p pairing, plain bool, flags ...string) *wire {
 	h.t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(h.t, err)
-	defer listener.Close()
-	w := h.proxy(append(flags, "--", "puppet", listener.Addr().String())...)
-	check(h.t, listener.SetDeadline(time.Now().Add(giveUp)))
-	conn, err := listener.Accept()
-	check(h.t, err)
-	h.t.Cleanup(func() { _ = conn.Close() })
-	w.server = newPeer(h.t, conn, conn)
+	w := &wire{home: h, pairing: p}
+	if p.httpServer {
+		w.mock = newMockServer(h.t, plain)
+		w.server, flags = w.mock.peer, slices.Concat(flags, []string{"--upstream", w.mock.URL})
+	} else {
+		w.puppets = newPuppets(h.t)
+		w.server, flags = w.puppets.peer, slices.Concat(flags, w.puppets.command)
+	}
+	w.connect(flags)
 	return w
+}
+
+// connect starts the proxy, and makes the test its client.
+func (w *wire) connect(flags []string) {
+	w.t.Helper()
+	if w.httpClient {
+		g := w.gateway(flags...)
+		w.http = newHTTPClient(w.t, g.url+"/mcp")
+		w.proxy, w.client = g.Cmd, w.http.peer
+	} else {
+		stdio := w.home.proxy(flags...)
+		w.proxy, w.client = stdio.proxy, stdio.client
+	}
+}
+
+// initialize opens a legacy session, and returns once its GET stream is open too.
+func (w *wire) initialize(capabilities string) {
+	w.t.Helper()
+	w.up(request("0", "initialize", "{}"))
+	w.down(result("0", `{"protocolVersion":"2025-11-25","capabilities":`+capabilities+`}`))
+	w.up(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	if w.httpClient {
+		w.http.listen()
+	}
+	if w.httpServer {
+		eventually(w.t, "the GET stream", w.mock.listened)
+	}
 }
 
 // proxy starts "gavel proxy" with the test as its client.
@@ -119,16 +147,21 @@ func (h *home) proxy(args ...string) *wire {
 	out, err := w.proxy.StdoutPipe()
 	check(h.t, err)
 	check(h.t, w.proxy.Start())
-	h.t.Cleanup(func() { _, _ = in.Close(), w.proxy.Wait() })
+	h.t.Cleanup(func() { _, _ = w.proxy.Process.Signal(syscall.SIGTERM), in.Close(); _ = w.proxy.Wait() })
 	w.client = newPeer(h.t, out, in)
 	return w
 }
 
 func (w *wire) exitsWith(status int) {
 	w.t.Helper()
-	defer time.AfterFunc(giveUp, func() { _ = w.proxy.Process.Kill() }).Stop()
-	if err := w.proxy.Wait(); w.proxy.ProcessState.ExitCode() != status {
-		w.t.Fatalf("the proxy ended with %v, want status %d", err, status)
+	exitsWith(w.t, w.proxy, status)
+}
+
+func exitsWith(t *testing.T, proxy *exec.Cmd, status int) {
+	t.Helper()
+	defer time.AfterFunc(giveUp, func() { _ = proxy.Process.Kill() }).Stop()
+	if err := proxy.Wait(); proxy.ProcessState.ExitCode() != status {
+		t.Fatalf("the proxy ended with %v, want status %d", err, status)
 	}
 }
 
@@ -143,6 +176,21 @@ func (w *wire) down(message string) {
 	w.t.Helper()
 	w.server.send(message)
 	w.client.gets(message)
+}
+
+// upModern is up for a modern request, and returns its id as the server has it. That is an alias
+// if the server is a process that HTTP clients share.
+func (w *wire) upModern(id, method, params string) (serversID string) {
+	w.t.Helper()
+	w.client.send(request(id, method, params))
+	got := w.server.next()
+	if w.httpClient && !w.httpServer {
+		id = string(peek(got).ID)
+	}
+	if want := request(id, method, params); got != want {
+		w.t.Fatalf("got  %s\nwant %s", got, want)
+	}
+	return id
 }
 
 // quiet shows that nothing else has reached either side, and that the conversation goes on.
@@ -168,15 +216,34 @@ func failure(id string, code int, message string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0",%s"error":{"code":%d,"message":"…%s`, id, code, message)
 }
 
-// eachDeployment runs a test with the policy embedded, and with it behind "gavel serve".
-func eachDeployment(t *testing.T, policy string, test func(w *wire), flags ...string) {
+// eachPairing runs a test in an open session over every pairing, with the policy embedded and with
+// it behind "gavel serve".
+func eachPairing(t *testing.T, policy string, test func(w *wire), flags ...string) {
 	t.Helper()
-	t.Run("embedded", func(t *testing.T) {
-		test(newHome(t, policy).wire(append([]string{"--policy", "policy.json"}, flags...)...))
-	})
-	t.Run("remote", func(t *testing.T) {
-		h := newHome(t, policy)
-		address, _ := h.serve("127.0.0.1:0")
-		test(h.wire(append([]string{"--pdp", address, "--server", "s"}, flags...)...))
-	})
+	somePairings(t, func(pairing) bool { return true }, policy, test, flags...)
 }
+
+func somePairings(t *testing.T, fits func(pairing) bool, policy string, test func(w *wire), flags ...string) {
+	t.Helper()
+	for name, p := range pairings {
+		for _, deployment := range []string{"embedded", "remote"} {
+			if !fits(p) {
+				continue
+			}
+			t.Run(name+"/"+deployment, func(t *testing.T) {
+				t.Parallel()
+				h, service := newHome(t, policy), []string{"--policy", "policy.json"}
+				if deployment == "remote" {
+					address, _ := h.serve("127.0.0.1:0")
+					service = []string{"--pdp", address, "--server", "s"}
+				}
+				w := h.wire(p, deployment == "remote", append(service, flags...)...)
+				w.initialize(`{"tools":{"listChanged":true}}`)
+				test(w)
+			})
+		}
+	}
+}
+
+func stdioClient(p pairing) bool   { return !p.httpClient }
+func commandServer(p pairing) bool { return !p.httpServer }

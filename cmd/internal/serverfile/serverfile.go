@@ -33,8 +33,8 @@ type Server struct {
 	Env     map[string]string
 	URL     string
 	Header  http.Header
-	// Variables names those of the environment that the entry reads.
-	Variables []string
+	// Foreign names the variables that only other entries read, disabled ones included.
+	Foreign []string
 	// Ignored names the fields that mean something only to a client.
 	Ignored []string
 }
@@ -69,9 +69,10 @@ func Read(in io.Reader, lookup func(string) (string, bool)) ([]Server, error) {
 
 	var servers []Server
 	var problems []error
+	read := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		e := cmp.Or(entries[name], &entry{})
-		if e.Disabled || e.Enabled != nil && !*e.Enabled {
+		if read[name] = e.variables(); e.Disabled || e.Enabled != nil && !*e.Enabled {
 			continue
 		}
 		server, err := e.resolve(name, lookup)
@@ -79,6 +80,10 @@ func Read(in io.Reader, lookup func(string) (string, bool)) ([]Server, error) {
 			problems = append(problems, fmt.Errorf("server %.100q: %w", name, err))
 		}
 		servers = append(servers, server)
+	}
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(read))...))))
+	for i, server := range servers {
+		servers[i].Foreign = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(read[server.Name], name) })
 	}
 	if len(servers) == 0 {
 		return nil, errors.New(`the file names no server that is enabled; it should be like {"mcpServers": {"NAME": {"command": "…"}}}`)

@@ -52,16 +52,18 @@ func (b *Bridge) exchange(ctx context.Context, r *relay.Request, request *upstre
 	if err != nil {
 		return err
 	}
-	if r == b.opening.Load() && response.OK() {
+	if opening := b.opening.Load(); opening != nil && opening.Request == r && response.OK() {
 		b.setSession(upstream.HeaderSession, response.Header.Get(upstream.HeaderSession))
 	}
 	switch {
 	case response.Events != nil:
 		return b.followReply(ctx, r, response)
 	case !response.OK():
-		b.Duplex.Lose(r, b.refused(r, response))
-		b.noteLostSession(request, response)
-		return nil
+		failure := b.refused(r, response)
+		if b.noteLostSession(request, response) {
+			failure.Cause = "The MCP server has ended the session, so the request did not run. Reconnect to start a new one."
+		}
+		return failure
 	}
 	b.deliver(sse.Event{Data: response.Body})
 	if response.Status == http.StatusAccepted && !r.Modern && r.Settled.Err() == nil {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/lines"
-	"github.com/gavel-mcp/gavel/pep/internal/mirror"
 	"github.com/gavel-mcp/gavel/pep/internal/relay"
 	"github.com/gavel-mcp/gavel/pep/internal/sse"
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
@@ -27,7 +26,6 @@ const (
 	otherPatience   = 2 * time.Second
 	// acceptTime is how long the server gets to accept a notification or a response.
 	acceptTime = 30 * time.Second
-	deleteTime = time.Second
 )
 
 // ErrSessionEnded ends a bridge. A client of stdio starts a new session only with a new process.
@@ -44,7 +42,7 @@ type Bridge struct {
 	Running context.Context
 	stop    context.CancelCauseFunc
 	// opening is the last initialize.
-	opening atomic.Pointer[relay.Request]
+	opening atomic.Pointer[opening]
 	// listing is a lock, held while the bridge lists the tools for itself.
 	listing chan struct{}
 
@@ -65,10 +63,9 @@ func New(guard *relay.Guard, server upstream.Server) *Bridge {
 
 // Send starts one message on its way. It is [relay.Pipes.ToServer].
 func (b *Bridge) Send(o *relay.Outgoing) error {
-	// A response may be what the server is waiting for before it answers initialize.
-	if opening := b.opening.Load(); opening != nil && o.Method != "" {
+	if opening := b.opening.Load(); opening != nil {
 		select {
-		case <-opening.Settled.Done():
+		case <-opening.passable.Done():
 		case <-b.Running.Done():
 		}
 	}
@@ -78,9 +75,10 @@ func (b *Bridge) Send(o *relay.Outgoing) error {
 		}
 		o.Cancelled.AwaitWritten(b.Running)
 	}
-	if o.Method == jsonrpc.MethodInitialize && !o.Modern {
-		b.opening.Store(o.Request)
-		b.forgetSession()
+	if o.Method == jsonrpc.MethodInitialize && o.Request != nil && !o.Modern {
+		passable, pass := context.WithCancel(o.Request.Settled)
+		b.opening.Store(&opening{o.Request, passable, pass})
+		b.endSession()
 	}
 
 	patience, work := requestPatience, b.ask
@@ -107,40 +105,6 @@ func (b *Bridge) start(work func()) bool {
 	return false
 }
 
-func (b *Bridge) forgetSession() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.listener != nil {
-		b.listener.stop()
-	}
-	b.session, b.listener = http.Header{}, nil
-}
-
-func (b *Bridge) setSession(name, value string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if value != "" {
-		b.session.Set(name, value)
-	}
-}
-
-// request returns a request in the session, if there is one.
-func (b *Bridge) request(method string, body []byte) *upstream.Request {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return (&upstream.Request{Header: b.session}).Following(method, body)
-}
-
-func (b *Bridge) post(m jsonrpc.Message, text []byte) *upstream.Request {
-	r := b.request(http.MethodPost, text)
-	if r.Message = m; m.Modern {
-		r.Header.Del(upstream.HeaderSession)
-		mirror.Set(r.Header, m)
-		b.guard.Params.Set(r.Header, m)
-	}
-	return r
-}
-
 // tell sends a notification or a response.
 func (b *Bridge) tell(o *relay.Outgoing, accepted func()) {
 	defer accepted()
@@ -162,19 +126,16 @@ func (b *Bridge) tell(o *relay.Outgoing, accepted func()) {
 	}
 }
 
-func (b *Bridge) noteLostSession(request *upstream.Request, response *upstream.Response) {
-	reply, _ := jsonrpc.ReadObject(response.Body)
-	if response.Status == http.StatusNotFound && request.Header.Get(upstream.HeaderSession) != "" && reply.ErrorCode() != jsonrpc.CodeNoMethod {
-		b.stop(ErrSessionEnded)
-	}
-}
-
 // deliver hands the core what a body or an event holds, each message on one line.
 func (b *Bridge) deliver(event sse.Event) {
 	event.Data = lines.Join(event.Data)
 	for _, m := range event.Messages() {
-		// Before the client has the reply, since its next message needs the header.
-		if r := b.opening.Load(); r != nil && r.Settled.Err() == nil && m.Envelope.ID().Loose == r.ID.Loose {
+		switch opening, id := b.opening.Load(), m.Envelope.ID(); {
+		case opening == nil || opening.Settled.Err() != nil || !id.Present():
+		case m.Method() != "":
+			opening.pass()
+		case id.Loose == opening.ID.Loose:
+			// Before the client has the reply, since its next message needs the header.
 			version, _ := jsonrpc.Text(m.Envelope.Child("result").Get("protocolVersion"))
 			b.setSession(upstream.HeaderVersion, version)
 		}
@@ -187,12 +148,8 @@ func (b *Bridge) Stop() {
 	b.mu.Lock()
 	b.stop(nil)
 	b.mu.Unlock()
-	if request := b.request(http.MethodDelete, nil); request.Header.Get(upstream.HeaderSession) != "" && !errors.Is(context.Cause(b.Running), ErrSessionEnded) {
-		ctx, cancel := context.WithTimeout(context.Background(), deleteTime)
-		defer cancel()
-		if response, err := b.server.Do(ctx, request); err == nil {
-			response.Close()
-		}
+	if !errors.Is(context.Cause(b.Running), ErrSessionEnded) {
+		b.endSession()
 	}
 }
 

@@ -27,6 +27,8 @@ type exchange struct {
 	awaited *relay.Request
 	// lastEvent is the id from which the client would resume.
 	lastEvent string
+	// answered tells shutdown that there is nothing more to wait for here.
+	answered func()
 }
 
 func (x *exchange) run(ctx context.Context) {
@@ -68,6 +70,8 @@ func (x *exchange) feed(ctx context.Context, toClient func([]byte)) *relay.Feed 
 	return &relay.Feed{
 		Conversation: x.session.Conversation,
 		Partial:      x.request.Method == http.MethodGet && x.session.Session == "",
+		Replays:      x.request.Method != http.MethodGet || x.request.Header.Get(upstream.HeaderLastEvent) != "",
+		Awaited:      x.awaited,
 		ToClient:     toClient,
 		Noise: func(text []byte) {
 			if !relay.MayHoldList(text) {

@@ -27,6 +27,7 @@ const (
 	// leaveTime is how long, at the very end, clients get to read their last errors.
 	leaveTime = 2 * time.Second
 	readyTime = 2 * time.Second
+	drainPoll = 10 * time.Millisecond
 )
 
 var (
@@ -51,15 +52,17 @@ type gateway struct {
 	Config
 	paths    map[string]*Route
 	draining atomic.Bool
-	// open is held by every handler, and unanswered by those that shutdown waits for.
-	open, unanswered *semaphore.Weighted
+	// open is held by every handler.
+	open *semaphore.Weighted
+	// unanswered counts the requests that shutdown waits for.
+	unanswered atomic.Int64
 }
 
 // Serve runs until ctx ends or the listener fails, and closes the listener and every route.
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
-	g := &gateway{Config: config, paths: map[string]*Route{}, open: semaphore.NewWeighted(maxOpen), unanswered: semaphore.NewWeighted(maxOpen)}
+	g := &gateway{Config: config, paths: map[string]*Route{}, open: semaphore.NewWeighted(maxOpen)}
 	for _, route := range config.Routes {
-		route.sessions = newSessions(route.Guard)
+		route.sessions = newSessions(route.Guard, g.hold)
 		for _, path := range route.Paths {
 			g.paths[path] = route
 		}
@@ -105,11 +108,18 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 // drain leaves the listener open, because a running call may need its client's answer to a question.
 func (g *gateway) drain() {
 	g.draining.Store(true)
-	ctx, cancel := context.WithTimeout(context.Background(), g.Grace)
-	defer cancel()
-	if g.unanswered.Acquire(ctx, maxOpen) != nil {
-		g.Logger.Warn("cut off the requests that were still running at shutdown", "after", g.Grace)
+	for deadline := time.Now().Add(g.Grace); g.unanswered.Load() > 0; time.Sleep(drainPoll) {
+		if time.Now().After(deadline) {
+			g.Logger.Warn("cut off the requests that were still running at shutdown", "after", g.Grace)
+			return
+		}
 	}
+}
+
+// hold makes shutdown wait until release is called, which may be more than once.
+func (g *gateway) hold() (release func()) {
+	g.unanswered.Add(1)
+	return sync.OnceFunc(func() { g.unanswered.Add(-1) })
 }
 
 func (g *gateway) closeRoutes() {

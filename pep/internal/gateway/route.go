@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"net/http"
-	"sync"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/mirror"
@@ -27,7 +26,8 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 	if !ok {
 		return
 	}
-	x := &exchange{Route: route, out: out, request: request}
+	x := &exchange{Route: route, out: out, request: request, answered: g.hold()}
+	defer x.answered()
 	if err := route.Server.Vet(request); err != nil {
 		out.refuse(request.Message.ID, upstream.AsFailure(err))
 		return
@@ -39,7 +39,9 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 	}
 	if r.Method == http.MethodGet {
 		x.lastEvent = r.Header.Get(upstream.HeaderLastEvent)
-		x.awaited = x.session.resume(x.lastEvent)
+		if x.awaited = x.session.resume(x.lastEvent); x.awaited == nil {
+			x.answered()
+		}
 	}
 	x.run(r.Context())
 }
@@ -72,14 +74,10 @@ func (route *Route) read(out *writer, r *http.Request) (request *upstream.Reques
 
 // post takes a message through the core, and sends it on if the core lets it.
 func (g *gateway) post(ctx context.Context, x *exchange) {
-	m, answered := x.request.Message, func() {}
-	if m.ID.Present() {
-		if g.draining.Load() || !g.unanswered.TryAcquire(1) {
-			x.out.refuse(m.ID, errDraining)
-			return
-		}
-		answered = sync.OnceFunc(func() { g.unanswered.Release(1) })
-		defer answered()
+	m := x.request.Message
+	if m.ID.Present() && g.draining.Load() {
+		x.out.refuse(m.ID, errDraining)
+		return
 	}
 	o, fault := x.session.Admit(m, x.request.Body)
 	switch {
@@ -93,10 +91,6 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 	if x.awaited = o.Request; o.Request != nil {
 		defer o.Request.MarkWritten()
 		x.request.Sent = o.Request.MarkWritten
-		if m.Method == jsonrpc.MethodListen {
-			answered() // It lasts until it is ended.
-		}
-		defer context.AfterFunc(o.Request.Settled, answered)()
 	}
 	if o.Cancelled != nil {
 		o.Cancelled.AwaitWritten(ctx)

@@ -18,21 +18,24 @@ const (
 	maxSessions = 1 << 14
 	// resumeTime is how long a request waits for its client to resume its stream.
 	resumeTime = 10 * time.Minute
+	// returnTime is how much of that a shutdown waits for, since the client may have gone for good.
+	returnTime = 10 * time.Second
 )
 
 // sessions has a conversation for each Mcp-Session-Id. The ids are the server's, and pass unchanged.
 type sessions struct {
 	guard *relay.Guard
+	hold  func() (release func())
 	// issued has the ids that the server gave out through this gateway. Only those have totals of
 	// their own, or a client could invent an id for each call. The other ids are in claimed.
 	issued, claimed *lru.Cache[string, *session]
 }
 
-func newSessions(guard *relay.Guard) *sessions {
+func newSessions(guard *relay.Guard, hold func() func()) *sessions {
 	ended := func(_ string, s *session) { s.end() }
 	issued, _ := lru.NewWithEvict(maxSessions, ended) // Only a size below 1 fails.
 	claimed, _ := lru.NewWithEvict(maxSessions, ended)
-	return &sessions{guard, issued, claimed}
+	return &sessions{guard, hold, issued, claimed}
 }
 
 // nameOf stands for an id in the tables and the decision log, since the id itself lets its holder
@@ -48,7 +51,8 @@ func (t *sessions) of(r *upstream.Request) *session {
 	if s, found := t.issued.Get(nameOf(id)); found {
 		return s
 	}
-	s := &session{Conversation: t.guard.Converse(""), alone: id == "" || r.Modern()}
+	s := t.newSession()
+	s.alone = id == "" || r.Modern()
 	if s.alone {
 		return s
 	}
@@ -59,10 +63,14 @@ func (t *sessions) of(r *upstream.Request) *session {
 	return s
 }
 
+func (t *sessions) newSession() *session {
+	return &session{Conversation: t.guard.Converse(""), hold: t.hold}
+}
+
 // issue records the id that the server answered an initialize in s with.
 func (t *sessions) issue(id string, s *session) {
 	if !s.alone {
-		s = &session{Conversation: t.guard.Converse("")}
+		s = t.newSession()
 	}
 	s.Session, s.alone = nameOf(id), false
 	t.issued.ContainsOrAdd(s.Session, s)
@@ -82,6 +90,7 @@ type session struct {
 	*relay.Conversation
 	// alone is set if no other HTTP request can find this conversation.
 	alone bool
+	hold  func() (release func())
 
 	mu sync.Mutex
 	// parked has the requests whose replies may come on a GET, with the last event of each.
@@ -91,7 +100,8 @@ type session struct {
 
 type parking struct {
 	lastEvent string
-	expiry    *time.Timer
+	// end stops the timers, and lets a shutdown go ahead.
+	end func()
 }
 
 // park keeps a request open after its own response has ended.
@@ -105,7 +115,13 @@ func (s *session) park(r *relay.Request, lastEvent string) {
 	if s.parked == nil {
 		s.parked = map[*relay.Request]parking{}
 	}
-	s.parked[r] = parking{lastEvent, time.AfterFunc(resumeTime, func() { s.Fail(r, upstream.ErrNoReply) })}
+	release := s.hold()
+	expiry, holding := time.AfterFunc(resumeTime, func() { s.Fail(r, upstream.ErrNoReply) }), time.AfterFunc(returnTime, release)
+	s.parked[r] = parking{lastEvent, func() {
+		expiry.Stop()
+		holding.Stop()
+		release()
+	}}
 	context.AfterFunc(r.Settled, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -128,7 +144,7 @@ func (s *session) resume(lastEvent string) *relay.Request {
 
 func (s *session) unpark(r *relay.Request) {
 	if p, found := s.parked[r]; found {
-		p.expiry.Stop()
+		p.end()
 		delete(s.parked, r)
 	}
 }

@@ -59,6 +59,9 @@ func (x *exchange) relayStream(ctx context.Context, response *upstream.Response)
 
 func (x *exchange) relayEvents(ctx context.Context, events upstream.Events, feed *relay.Feed) error {
 	for {
+		if !x.unanswered() || x.awaited.Method == jsonrpc.MethodListen {
+			x.answered()
+		}
 		event, err := events.Next()
 		if err != nil {
 			return err

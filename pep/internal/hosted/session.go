@@ -125,7 +125,7 @@ func (s *session) listen(ctx context.Context, lastEvent string, primed bool, rel
 // newest returns the newest channel that is open and fits, or nil.
 func (s *session) newest(fits func(c *channel, attached bool) bool) *channel {
 	for _, c := range slices.Backward(s.channels) {
-		if attached, open, _ := c.state(); open && fits(c, attached) {
+		if now := c.state(); now.open && fits(c, now.attached) {
 			return c
 		}
 	}
@@ -147,57 +147,73 @@ func (s *session) forget(c *channel) {
 	s.channels = slices.DeleteFunc(s.channels, func(other *channel) bool { return other == c })
 }
 
-// trim forgets the oldest of the streams that no client is reading. Those that have ended and those
-// that have not are counted apart, so that a slow call outlasts any number of quick ones.
+// trim forgets the oldest of the streams that no client is reading. Those that still owe their client
+// something are counted apart, so that a slow call outlasts any number of quick ones.
 func (s *session) trim() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	count, bytes := map[bool]int{}, map[bool]int{}
 	for i, c := range slices.Backward(s.channels) {
-		attached, open, held := c.state()
-		if attached {
+		now := c.state()
+		if now.attached {
 			continue
 		}
-		count[open]++
-		if bytes[open] += held; count[open] > maxDetached || count[open] > 1 && bytes[open] > maxDetachedBytes {
+		owes := now.open || now.backlog > 0
+		if count[owes] == maxDetached || now.held > 0 && bytes[owes] > maxDetachedBytes {
 			s.channels = slices.Delete(s.channels, i, i+1)
+			continue
 		}
+		count[owes], bytes[owes] = count[owes]+1, bytes[owes]+now.held
 	}
 }
 
 func (s *session) fromServer(m jsonrpc.Received) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if m.Method() == "" {
-		if c := s.asker(m.Envelope.ID()); c != nil {
-			c.add(m, true)
-		}
+	c := s.route(m)
+	if c == nil {
 		return
 	}
-	// A stream that has fallen behind ends instead of taking the message.
-	if !s.audience(m).add(m, false) && m.Envelope.ID().Present() {
-		s.audience(m).add(m, false)
+	if !c.state().attached {
+		s.trim()
 	}
+	c.awaitRoom(s.process.wanted, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.newest(func(other *channel, _ bool) bool { return other != c && other.request.Present() }) != nil
+	})
+}
+
+// route adds a message to its stream, and returns that or nil.
+func (s *session) route(m jsonrpc.Received) (c *channel) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id := m.Envelope.ID()
+	isReply := m.Method() == "" && id.Present()
+	switch token := jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress)); {
+	case isReply:
+		c = s.asker(id)
+	case token.Present() && slices.ContainsFunc(s.channels, func(c *channel) bool { return c.progress.Exact == token.Exact }):
+		c = s.newest(func(c *channel, _ bool) bool { return c.progress.Exact == token.Exact })
+	default:
+		c = s.audience(m.Method())
+	}
+	if c != nil {
+		c.add(m, isReply)
+	}
+	return c
 }
 
 // asker returns the channel of the request that a reply is for, or nil.
 func (s *session) asker(id jsonrpc.ID) *channel {
-	if !id.Present() {
-		return nil
-	}
 	if c := s.newest(func(c *channel, _ bool) bool { return c.request.Exact == id.Exact }); c != nil {
 		return c
 	}
 	return s.newest(func(c *channel, _ bool) bool { return c.request.Loose == id.Loose })
 }
 
-// audience picks the stream for a request or a notification of the server's. Apart from progress,
-// stdio does not say which request one belongs to.
-func (s *session) audience(m jsonrpc.Received) *channel {
-	method, token := m.Method(), jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress))
+// audience picks the stream for a message that does not say which request it belongs to.
+func (s *session) audience(method string) *channel {
 	general := strings.HasSuffix(method, "/list_changed") || method == "notifications/resources/updated"
 	for _, fits := range []func(c *channel, attached bool) bool{
-		func(c *channel, _ bool) bool { return token.Present() && c.progress.Exact == token.Exact },
 		func(c *channel, attached bool) bool { return attached && c.request.Present() != general },
 		func(_ *channel, attached bool) bool { return attached },
 		func(c *channel, _ bool) bool { return !c.request.Present() },
@@ -208,8 +224,7 @@ func (s *session) audience(m jsonrpc.Received) *channel {
 	}
 	// It waits for the client's GET, in place of any that filled up waiting.
 	s.channels = slices.DeleteFunc(s.channels, func(c *channel) bool {
-		attached, _, _ := c.state()
-		return !attached && !c.request.Present()
+		return !c.state().attached && !c.request.Present()
 	})
 	return s.open(jsonrpc.ID{}, jsonrpc.ID{})
 }

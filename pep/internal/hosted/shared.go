@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	methodLog   = "notifications/message"
-	keyLogLevel = "io.modelcontextprotocol/logLevel"
+	methodLog = "notifications/message"
+	// A caller has an alias for its id, and one for its progress token.
+	aliasesEach = 2
 )
 
 // statusOfCode has the errors that modern revisions give an HTTP status.
@@ -38,17 +39,12 @@ type shared struct {
 	mu sync.Mutex
 	// callers are keyed by the exact form of each of their aliases.
 	callers map[string]*caller
-	// working has the callers that wait for a reply, as opposed to listening.
-	working map[*caller]struct{}
-	// strayLogs is set once a caller that asked for logs has left before its reply.
-	strayLogs bool
-	ended     *upstream.Failure
+	ended   *upstream.Failure
 }
 
 type caller struct {
 	*stream
 	id, progress alias
-	wantsLogs    bool
 }
 
 type alias struct {
@@ -61,7 +57,7 @@ func newAlias(theirs jsontext.Value) alias {
 }
 
 func newShared(p *process) *shared {
-	return &shared{process: p, callers: map[string]*caller{}, working: map[*caller]struct{}{}}
+	return &shared{process: p, callers: map[string]*caller{}}
 }
 
 func (s *shared) do(ctx context.Context, r *upstream.Request, release func()) (*upstream.Response, error) {
@@ -73,12 +69,12 @@ func (s *shared) do(ctx context.Context, r *upstream.Request, release func()) (*
 		return accepted(s.process.write(ctx, r.Body))
 	}
 
-	c := &caller{stream: &stream{}, id: newAlias(m.ID.Raw), progress: newAlias(m.Meta.Get(jsonrpc.KeyProgress)), wantsLogs: m.Meta.Get(keyLogLevel) != nil}
+	c := &caller{stream: &stream{}, id: newAlias(m.ID.Raw), progress: newAlias(m.Meta.Get(jsonrpc.KeyProgress))}
 	message := jsonrpc.Replace(r.Body, c.id.ours.Raw, "id")
 	if c.progress.theirs != nil && c.progress.theirs.Kind() != 'n' {
 		message = jsonrpc.Replace(message, c.progress.ours.Raw, "params", "_meta", jsonrpc.KeyProgress)
 	}
-	s.enter(c, m.Method != jsonrpc.MethodListen)
+	s.enter(c)
 	reader := c.attach(ctx, func() {
 		s.hangUp(c)
 		release()
@@ -95,22 +91,18 @@ func (s *shared) do(ctx context.Context, r *upstream.Request, release func()) (*
 	return response, err
 }
 
-func (s *shared) enter(c *caller, working bool) {
+func (s *shared) enter(c *caller) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended != nil {
 		c.finish(s.ended)
 	}
 	s.callers[c.id.ours.Exact], s.callers[c.progress.ours.Exact] = c, c
-	if working {
-		s.working[c] = struct{}{}
-	}
 }
 
 func (s *shared) remove(c *caller) {
 	delete(s.callers, c.id.ours.Exact)
 	delete(s.callers, c.progress.ours.Exact)
-	delete(s.working, c)
 }
 
 // hangUp cancels a request that the server has not answered.
@@ -120,48 +112,51 @@ func (s *shared) hangUp(c *caller) {
 	if s.callers[c.id.ours.Exact] == nil {
 		return
 	}
-	_, working := s.working[c]
-	s.strayLogs = s.strayLogs || working && c.wantsLogs
 	s.remove(c)
 	s.process.tell(jsonrpc.Notification(jsonrpc.MethodCancelled, jsonrpc.Encode(map[string]jsontext.Value{"requestId": c.id.ours.Raw})))
 }
 
 func (s *shared) fromServer(m jsonrpc.Received) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch method, id := m.Method(), m.Envelope.ID(); {
-	case method == "":
-		if c := s.callers[id.Exact]; c != nil {
-			s.remove(c)
-			c.add(c.restore(m), true)
-		}
-	case id.Present():
+	method, id := m.Method(), m.Envelope.ID()
+	if method != "" && id.Present() {
 		s.process.tell(jsonrpc.Failure(id, &jsonrpc.Error{Code: jsonrpc.CodeNoMethod, Message: "Method not found: a client of this revision takes no requests"}))
-	default:
-		if c := s.audience(method, m.Envelope.Child("params")); c != nil {
-			if c.add(c.restore(m), false); method == jsonrpc.MethodCancelled {
-				s.remove(c)
-				c.finish(io.EOF)
-			}
-		}
+		return
+	}
+	c := s.route(m)
+	switch {
+	case c != nil:
+		c.awaitRoom(s.process.wanted, func() bool {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return len(s.callers) > aliasesEach
+		})
+	case method == methodLog || method == "" && !id.Present():
+		_, _ = s.process.noise.WriteLine(m.Text) // It could be about any caller.
 	}
 }
 
-// audience returns the caller that a notification is certainly for, or nil.
-func (s *shared) audience(method string, params jsonrpc.Object) *caller {
-	for _, token := range []jsontext.Value{params.Child("_meta").Get(jsonrpc.KeySubscription), params.Get(jsonrpc.KeyProgress), params.Get("requestId")} {
-		if token != nil {
-			return s.callers[jsonrpc.ParseID(token).Exact]
-		}
-	}
-	if method == methodLog && len(s.working) == 1 && !s.strayLogs {
-		for c := range s.working {
-			if c.wantsLogs {
-				return c
+// route adds a reply or a notification to the stream of the caller that it names, and returns that or nil.
+func (s *shared) route(m jsonrpc.Received) *caller {
+	method, named := m.Method(), m.Envelope.ID()
+	if method != "" {
+		params := m.Envelope.Child("params")
+		for _, token := range []jsontext.Value{params.Get("requestId"), params.Get(jsonrpc.KeyProgress), params.Child("_meta").Get(jsonrpc.KeySubscription)} {
+			if token != nil {
+				named = jsonrpc.ParseID(token)
 			}
 		}
 	}
-	return nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.callers[named.Exact]
+	if c == nil {
+		return nil
+	}
+	if c.add(c.restore(m), method == ""); method == "" || method == jsonrpc.MethodCancelled {
+		s.remove(c)
+		c.finish(io.EOF)
+	}
+	return c
 }
 
 // restore puts the caller's own id and token back, wherever the server repeated their aliases.

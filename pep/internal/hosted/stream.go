@@ -1,10 +1,12 @@
 package hosted
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/sse"
@@ -12,9 +14,11 @@ import (
 )
 
 const (
-	// maxBacklog bounds what waits for one client. Other clients share the server's pipe, so a
-	// stream that is further behind is cut off, and the server never waits.
+	// maxBacklog bounds what waits for one client. Other requests share the server's pipe, so a stream
+	// that is further behind may hold them up only for patience in all, and is then cut off.
 	maxBacklog = 16 << 20
+	patience   = time.Second
+	pollTime   = 2 * time.Millisecond
 	// maxReplay is how much that was already sent is kept for a client that resumes.
 	maxReplay = 256 << 10
 	// overhead is an event's size apart from its data, roughly.
@@ -27,6 +31,8 @@ var errBehind = upstream.Failed("The client fell more than %d MiB behind the MCP
 type stream struct {
 	// name starts each event's id. It is empty if the stream cannot be resumed.
 	name string
+	// delayed is how long the stream has held up others. Only the reader of the pipe uses it.
+	delayed time.Duration
 
 	mu sync.Mutex
 	// events[:sent] have been read. Event n, counting from 1, is events[n-1-dropped].
@@ -40,8 +46,8 @@ type stream struct {
 
 func size(event sse.Event) int { return len(event.Data) + overhead }
 
-// add reports whether the stream took the message. The reply to its request is the last.
-func (s *stream) add(m jsonrpc.Received, last bool) bool {
+// add takes a message, unless the stream has ended. The reply to its request is the last.
+func (s *stream) add(m jsonrpc.Received, last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.wake()
@@ -49,7 +55,7 @@ func (s *stream) add(m jsonrpc.Received, last bool) bool {
 		s.end = errBehind
 	}
 	if s.end != nil {
-		return false
+		return
 	}
 	event := sse.Event{Data: m.Text}
 	if m.Form == jsonrpc.Oversized {
@@ -62,7 +68,6 @@ func (s *stream) add(m jsonrpc.Received, last bool) bool {
 	if last {
 		s.end = io.EOF
 	}
-	return true
 }
 
 func (s *stream) eventID(n int) []byte { return fmt.Appendf(nil, "%s-%d", s.name, n) }
@@ -86,11 +91,29 @@ func (s *stream) wake() {
 	}
 }
 
-// state reports whether a client is reading, whether more may be added, and the bytes held.
-func (s *stream) state() (attached, open bool, held int) {
+// state is a stream at one moment.
+type state struct {
+	// attached is whether a client is reading, and open whether more may be added.
+	attached, open bool
+	backlog, held  int
+}
+
+func (s *stream) state() state {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reader != nil, s.end == nil, s.backlog + s.kept
+	return state{s.reader != nil, s.end == nil, s.backlog, s.backlog + s.kept}
+}
+
+// awaitRoom holds up the server's pipe while the stream is full and its client may yet catch up.
+func (s *stream) awaitRoom(ctx context.Context, othersWait func() bool) {
+	for now := s.state(); now.attached && now.open && now.backlog > maxBacklog && ctx.Err() == nil; now = s.state() {
+		if othersWait() {
+			if s.delayed += pollTime; s.delayed > patience {
+				return
+			}
+		}
+		time.Sleep(pollTime)
+	}
 }
 
 // rewind goes back to just after event n. It reports whether that event's place is still known,

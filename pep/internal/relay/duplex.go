@@ -110,7 +110,7 @@ func (d *Duplex) Lose(r *Request, failure *upstream.Failure) {
 // Flush waits until all that the client has sent is forwarded or refused, or ctx ends.
 func (d *Duplex) Flush(ctx context.Context) { d.outbox.flush(ctx) }
 
-// Answered waits until no request awaits its reply, or ctx ends.
+// Answered waits until no request but a subscription awaits its reply, or ctx ends.
 func (d *Duplex) Answered(ctx context.Context) {
 	select {
 	case <-d.pending.idle():

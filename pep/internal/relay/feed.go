@@ -23,6 +23,10 @@ type Feed struct {
 	// Partial is set if the stream may answer requests that the conversation has not seen, as
 	// when they went through another gateway.
 	Partial bool
+	// Replays is set if a client can have the stream repeat old replies. Then only the reply to
+	// Awaited, which may be nil, is taken at its word.
+	Replays bool
+	Awaited *Request
 
 	// announcing is held while the client is told of a change, or of a new subscription.
 	announcing sync.Mutex
@@ -58,7 +62,7 @@ func MayHoldList(text []byte) bool { return mayNameTools.Match(text) }
 // relayUnreadable passes on a message that is not quite JSON, since some clients can read it.
 func (f *Feed) relayUnreadable(m jsonrpc.Received) {
 	if m.Envelope.IsResponse() {
-		if r, _ := f.pending.answer(m.Envelope.ID()); r != nil {
+		if r, _ := f.answer(m.Envelope.ID()); r != nil {
 			f.report(r, gavelv1.Outcome_OUTCOME_UNKNOWN)
 			if r.Method == jsonrpc.MethodList {
 				f.fail(r.ID, "The MCP server answered, but its reply is not valid JSON.")
@@ -78,7 +82,7 @@ func (f *Feed) withhold(envelope jsonrpc.Object, problem string) {
 	case envelope.Get("method") != nil:
 		f.ToServer(jsonrpc.Failure(id, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "Invalid request: the message " + problem}))
 	default:
-		r, _ := f.pending.answer(id)
+		r, _ := f.answer(id)
 		if r != nil {
 			f.report(r, gavelv1.Outcome_OUTCOME_UNKNOWN)
 		}
@@ -103,8 +107,16 @@ func (f *Feed) relayRequest(m jsonrpc.Received) {
 	f.ToClient(m.Text)
 }
 
+// answer settles the request that a reply is for, and says whether it could be another's.
+func (f *Feed) answer(id jsonrpc.ID) (r *Request, certain bool) {
+	if own := f.Awaited; f.Replays && (own == nil || own.ID.Loose != id.Loose || own.Settled.Err() != nil) {
+		f.pending.mistrust(id)
+	}
+	return f.pending.answer(id)
+}
+
 func (f *Feed) relayResponse(m jsonrpc.Received) {
-	r, certain := f.pending.answer(m.Envelope.ID())
+	r, certain := f.answer(m.Envelope.ID())
 	switch {
 	case r == nil:
 	case r.Method == jsonrpc.MethodCall && certain:

@@ -21,8 +21,10 @@ type pending struct {
 	// requests are grouped by their ids' loose form.
 	requests map[string][]*Request
 	count    int
-	emptied  chan struct{}
-	closed   bool
+	// due counts those that are not subscriptions, and emptied is closed while there are none.
+	due     int
+	emptied chan struct{}
+	closed  bool
 
 	// doubtful holds hashes of the ids whose next reply could be an earlier request's.
 	// Once it is full, every id counts as doubtful.
@@ -59,8 +61,10 @@ func (p *pending) add(r *Request) *jsonrpc.Error {
 		p.doubt(r.ID)
 	}
 	p.requests[r.ID.Loose] = append(p.requests[r.ID.Loose], r)
-	if p.count++; p.count == 1 {
-		p.emptied = make(chan struct{})
+	if p.count++; r.Method != jsonrpc.MethodListen {
+		if p.due++; p.due == 1 {
+			p.emptied = make(chan struct{})
+		}
 	}
 	return nil
 }
@@ -133,6 +137,13 @@ func (p *pending) answer(id jsonrpc.ID) (r *Request, certain bool) {
 	return r, !doubted && !r.ID.MayRound && len(p.doubtful) < maxDoubtful
 }
 
+// mistrust makes every later reply with this id uncertain.
+func (p *pending) mistrust(id jsonrpc.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.doubt(id)
+}
+
 // serverAsks notes a request of the server's.
 func (p *pending) serverAsks(id jsonrpc.ID) {
 	p.mu.Lock()
@@ -171,7 +182,7 @@ func (p *pending) listeners() []*Request {
 	return slices.DeleteFunc(p.all(), func(r *Request) bool { return !r.listening })
 }
 
-// idle returns a channel that is closed once the table is empty.
+// idle returns a channel that is closed once only subscriptions are left.
 func (p *pending) idle() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -207,8 +218,10 @@ func (p *pending) remove(r *Request) {
 	if p.requests[key] = slices.DeleteFunc(p.requests[key], func(other *Request) bool { return other == r }); len(p.requests[key]) == 0 {
 		delete(p.requests, key)
 	}
-	if p.count--; p.count == 0 {
-		close(p.emptied)
+	if p.count--; r.Method != jsonrpc.MethodListen {
+		if p.due--; p.due == 0 {
+			close(p.emptied)
+		}
 	}
 }
 

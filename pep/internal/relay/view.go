@@ -41,9 +41,6 @@ type view struct {
 
 // show returns which tools of a list the caller may see.
 func (g *Guard) show(list *toolList) (map[string]bool, error) {
-	for i, name := range list.names {
-		g.Params.Learn(name, list.tools[i].Value)
-	}
 	g.view.asking.RLock()
 	defer g.view.asking.RUnlock()
 	visible, err := g.visible(g.ctx, list.names)
@@ -54,8 +51,11 @@ func (g *Guard) show(list *toolList) (map[string]bool, error) {
 		g.view.unsure = true
 		return nil, fmt.Errorf("the decision service gave no answer: %s", status.Convert(err).Message())
 	}
-	for name, isVisible := range visible {
-		g.view.remember(name, isVisible)
+	for i, name := range list.names {
+		// A refusal over a hidden tool's headers would show part of its schema.
+		if g.view.remember(name, visible[name]); visible[name] {
+			g.Params.Learn(name, list.tools[i].Value)
+		}
 	}
 	return visible, nil
 }

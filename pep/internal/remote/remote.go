@@ -124,8 +124,7 @@ func (s *Server) request(r *upstream.Request) *http.Request {
 
 func (s *Server) read(answer *http.Response) (*upstream.Response, error) {
 	response := &upstream.Response{Status: answer.StatusCode}
-	hide := s.secrets.forStatus(response.OK())
-	response.Header = forClient(answer.Header, hide)
+	response.Header = forClient(answer.Header, s.secrets.credentials)
 	mediaType, _, _ := mime.ParseMediaType(answer.Header.Get("Content-Type"))
 	switch encoding := answer.Header.Get("Content-Encoding"); {
 	case answer.StatusCode < http.StatusOK || answer.StatusCode/100 == 3:
@@ -133,7 +132,7 @@ func (s *Server) read(answer *http.Response) (*upstream.Response, error) {
 	case encoding != "" && encoding != "identity":
 		return nil, upstream.Failed("The MCP server compressed its reply, though it was asked not to.")
 	case mediaType == sse.MediaType:
-		response.Events = &events{s, sse.NewReader(answer.Body, s.config.MaxMessage), answer.Body, hide}
+		response.Events = &events{s, sse.NewReader(answer.Body, s.config.MaxMessage), answer.Body, response.OK()}
 		return response, nil
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
 		s.config.Logger.Warn("the MCP server refused the credentials that Gavel has for it", "status", answer.StatusCode)
@@ -144,7 +143,7 @@ func (s *Server) read(answer *http.Response) (*upstream.Response, error) {
 	} else if err != nil {
 		return nil, s.broken(err)
 	}
-	response.Body = hide.from(bytes.TrimPrefix(body, []byte("\ufeff")))
+	response.Body = s.secrets.hide(bytes.TrimPrefix(body, []byte("\ufeff")), response.OK())
 	return response, nil
 }
 
@@ -158,7 +157,7 @@ type events struct {
 	server *Server
 	reader *sse.Reader
 	body   io.Closer
-	hide   redactor
+	ok     bool
 }
 
 func (e *events) Next() (sse.Event, error) {
@@ -172,9 +171,7 @@ func (e *events) Next() (sse.Event, error) {
 		// It would tell the client how to go round the proxy.
 		return sse.Event{}, upstream.ErrOldTransport
 	}
-	for _, field := range []*[]byte{&event.Comment, &event.Type, &event.ID, &event.Data} {
-		*field = e.hide.from(*field)
-	}
+	event.Comment, event.Data = e.server.secrets.all.from(event.Comment), e.server.secrets.hide(event.Data, e.ok)
 	return event, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 )
 
 const (
@@ -17,7 +19,11 @@ const (
 	minPathSecret = 20
 )
 
-var credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|credential|signature`)
+var (
+	credentialName = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|credential|signature|\bpat\b`)
+	// identityName matches those that say whose a credential is, such as X-Auth-Email.
+	identityName = regexp.MustCompile(`(?i)(mail|user|name|id|project.?key)$`)
+)
 
 // secrets are what a server must not be able to repeat to the client, as in "bad token sk-…".
 type secrets struct {
@@ -40,7 +46,7 @@ func findSecrets(header http.Header, target *url.URL) secrets {
 	for _, named := range []map[string][]string{header, target.Query()} {
 		for name, values := range named {
 			for _, value := range values {
-				add(credentialName.MatchString(name), value)
+				add(credentialName.MatchString(name) && !identityName.MatchString(name), value)
 			}
 		}
 	}
@@ -61,7 +67,8 @@ var label = regexp.MustCompile(`^[\w-]+( +|=)([^=])`)
 func spellings(value string) (found redactor) {
 	for part := range strings.SplitSeq(value, "; ") {
 		for _, secret := range []string{part, label.ReplaceAllString(part, "$2")} {
-			if len(secret) >= minSecret {
+			// Digits alone could be a JSON number, which no text can stand in for.
+			if len(secret) >= minSecret && strings.Trim(secret, "0123456789") != "" {
 				found = append(found, []byte(secret), []byte(url.QueryEscape(secret)), []byte(strings.ReplaceAll(secret, "/", `\/`)))
 			}
 		}
@@ -74,11 +81,19 @@ func (r redactor) sorted() redactor {
 	return slices.CompactFunc(r, bytes.Equal)
 }
 
-func (s secrets) forStatus(ok bool) redactor {
-	if ok {
-		return s.credentials
+// hide returns a body or an event's data without secrets. ok is whether its status was 2xx.
+func (s secrets) hide(text []byte, ok bool) []byte {
+	if !slices.ContainsFunc(s.all, func(secret []byte) bool { return bytes.Contains(text, secret) }) {
+		return text
 	}
-	return s.all
+	if ok && !slices.ContainsFunc(jsonrpc.ReadServer(text), tellsOfFailure) {
+		return s.credentials.from(text)
+	}
+	return s.all.from(text)
+}
+
+func tellsOfFailure(m jsonrpc.Received) bool {
+	return m.Form == jsonrpc.Noise || m.Envelope.Get("error").Kind() == '{' || jsonrpc.IsTrue(m.Envelope.Child("result").Get("isError"))
 }
 
 // explain words an error of net/http, which may quote what the server sent.

@@ -47,7 +47,9 @@ type Request struct {
 }
 
 // Modern reports whether the request is of revision 2026-07-28 or later.
-func (r *Request) Modern() bool { return r.Header.Get(HeaderVersion) >= firstModern }
+func (r *Request) Modern() bool {
+	return r.Message.Modern || r.Header.Get(HeaderVersion) >= firstModern
+}
 
 // Following returns another request in r's session.
 func (r *Request) Following(method string, body []byte) *Request {
