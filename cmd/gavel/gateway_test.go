@@ -14,9 +14,9 @@ import (
 )
 
 // eachGateway runs a test over the pairings whose client is on HTTP.
-func eachGateway(t *testing.T, policy string, test func(w *wire), flags ...string) {
+func eachGateway(t *testing.T, test func(w *wire), flags ...string) {
 	t.Helper()
-	somePairings(t, func(p pairing) bool { return p.httpClient }, policy, test, flags...)
+	somePairings(t, func(p pairing) bool { return p.httpClient }, relayPolicy, test, flags...)
 }
 
 // post sends a message in the wire's session, or with the headers of a modern request.
@@ -97,7 +97,7 @@ func TestBadRequestsGetTheirStatusAndReachNoServer(t *testing.T) {
 		{"POST", legacyCall, []string{"Origin: http://localhost", "Origin: https://page.example"}, 403, "--allow-origin"},
 		{"GET", "", []string{"Origin: https://page.example"}, 403, "--allow-origin"},
 	}
-	eachGateway(t, relayPolicy, func(w *wire) {
+	eachGateway(t, func(w *wire) {
 		for _, c := range cases {
 			send(w.t, c.method, w.http.url, c.body, c.headers...).is(c.status, c.want)
 		}
@@ -139,7 +139,7 @@ func TestASlowBodyIsRefused(t *testing.T) {
 }
 
 func TestAllowedHostsAndOrigins(t *testing.T) {
-	eachGateway(t, relayPolicy, func(w *wire) {
+	eachGateway(t, func(w *wire) {
 		for _, headers := range [][]string{
 			{"Host: LOCALHOST:1"}, {"Host: [::1]"}, {"Host: gateway.example:443", "Origin: https://gateway.example:443"}, {"Host: a.team.example"},
 			{"Origin: http://localhost:6274"}, {"Origin: https://app.example"}, {"Content-Type: Application/JSON; charset=UTF-8"},
@@ -160,7 +160,7 @@ func TestAllowedHostsAndOrigins(t *testing.T) {
 const regionTool = `{"tools":[{"name":"régional","inputSchema":{"properties":{"region":{"x-mcp-header":"Region"},"at":{"properties":{"n":{"x-mcp-header":"N"}}}}}}]`
 
 func TestParameterHeadersMustAgreeWithTheArguments(t *testing.T) {
-	eachGateway(t, relayPolicy, func(w *wire) {
+	eachGateway(t, func(w *wire) {
 		w.lists("{}", regionTool+"}", regionTool+"}")
 		calls := func(arguments string, headers ...string) *reply {
 			headers = append(headers, "Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: =?base64?csOpZ2lvbmFs?=")
@@ -220,7 +220,8 @@ func TestAClientThatDoesNotReadStallsOnlyItself(t *testing.T) {
 				return
 			}
 			last := got.next()
-			for ; last == note; last = got.next() {
+			for last == note {
+				last = got.next()
 			}
 			isLike(t, last, failure("1", -32603, "fell more than 16 MiB behind"))
 		})
@@ -266,7 +267,7 @@ func TestShutdownWaitsForACallThatIsResumed(t *testing.T) {
 }
 
 func TestShutdownLetsRunningCallsFinish(t *testing.T) {
-	eachGateway(t, relayPolicy, func(w *wire) {
+	eachGateway(t, func(w *wire) {
 		health := func(path string) *reply { return send(w.t, "GET", strings.Replace(w.http.url, "/mcp", path, 1), "") }
 		health("/readyz").is(200, "ok")
 		w.upModern(`"s"`, "subscriptions/listen", "{"+modern+"}")
@@ -289,7 +290,7 @@ func TestShutdownLetsRunningCallsFinish(t *testing.T) {
 }
 
 func TestShutdownAnswersTheCallsThatItCutsOff(t *testing.T) {
-	eachGateway(t, relayPolicy, func(w *wire) {
+	eachGateway(t, func(w *wire) {
 		w.up(call("1", "ok"))
 		check(w.t, w.proxy.Process.Signal(syscall.SIGINT))
 		w.client.getsLike(failure("1", -32603, "The gateway shut down"))

@@ -22,21 +22,21 @@ func newHosting(t *testing.T, policy string, flags ...string) *hosting {
 
 // exchange posts a message whose response waits for the server, which answers as told.
 func (h *hosting) exchange(message string, answer func(id string) string, headers ...string) *reply {
-	h.home.t.Helper()
+	h.t.Helper()
 	go func() { h.send(answer(string(peek(h.next()).ID))) }()
-	return post(h.home.t, h.url, message, headers...)
+	return post(h.t, h.url, message, headers...)
 }
 
 // open returns a new session's headers, and its process.
 func (h *hosting) open() (session []string, process *peer) {
-	h.home.t.Helper()
+	h.t.Helper()
 	opened := h.exchange(request("0", "initialize", "{}"), func(id string) string { return result(id, "{}") }).is(200, result("0", "{}"))
 	return []string{"Mcp-Session-Id: " + opened.Header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version: 2025-11-25"}, h.last()
 }
 
 func (h *hosting) awaitProcesses(want int64) {
-	h.home.t.Helper()
-	eventually(h.home.t, "processes to end", func() bool { return h.running.Load() == want })
+	h.t.Helper()
+	eventually(h.t, "processes to end", func() bool { return h.running.Load() == want })
 }
 
 func notification(method, params string) string {

@@ -79,15 +79,16 @@ func fetch(ctx context.Context, client *http.Client, method, url, body string, h
 }
 
 func readReply(response *http.Response, messages, ids chan<- string) {
-	defer response.Body.Close()
+	body := response.Body
+	defer body.Close()
 	if response.Header.Get("Content-Type") != "text/event-stream" {
-		if body, _ := io.ReadAll(response.Body); len(body) > 0 {
-			messages <- string(body)
+		if text, _ := io.ReadAll(body); len(text) > 0 {
+			messages <- string(text)
 		}
 		return
 	}
 	var data []string
-	reader := bufio.NewReader(response.Body)
+	reader := bufio.NewReader(body)
 	for line, err := reader.ReadString('\n'); err == nil; line, err = reader.ReadString('\n') {
 		switch field, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": "); {
 		case field == "data":

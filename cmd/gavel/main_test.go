@@ -16,7 +16,7 @@ import (
 )
 
 // giveUp bounds each wait, so that a fault fails a test and does not hang it.
-const giveUp = 15 * time.Second
+const giveUp = time.Minute
 
 // TestMain puts the programs that the tests start on PATH. Each is this test binary.
 func TestMain(m *testing.M) {

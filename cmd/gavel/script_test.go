@@ -48,4 +48,7 @@ func TestDerivedServerNames(t *testing.T) {
 			t.Errorf("%q is named %s, want %s", command, got, want)
 		}
 	}
+	if got := remoteName("https://user:secret@mcp.example.com:8443/secret/mcp?key=secret"); got != "mcp.example.com-ef3c817d" {
+		t.Errorf("a URL is named %s", got)
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,11 +12,11 @@ import (
 )
 
 // realServer runs an npm server behind the proxy. What the server receives is copied to a file.
-func (h *home) realServer(program string, args ...string) (s *session, calls func(tool string) int) {
+func (h *home) realServer(overHTTP bool, program string, args ...string) (s *session, calls func(tool string) int) {
 	h.t.Helper()
 	need(h.t, "node")
-	command := []string{"proxy", "--policy", "policy.json", "--", need(h.t, "sh"), "-c", `tee received | "$@"`, "sh", need(h.t, program)}
-	s = connect(h.t, h.gavel(append(command, args...)...), "")
+	command := []string{"--policy", "policy.json", "--", need(h.t, "sh"), "-c", `tee received | "$@"`, "sh", need(h.t, program)}
+	s = connect(h.t, h.sdkTransport(overHTTP, append(command, args...)...), "")
 	return s, func(tool string) int {
 		check(h.t, s.Ping(h.t.Context(), nil)) // Its answer shows that all before it was copied.
 		return strings.Count(readFile(h.t, filepath.Join(h.dir, "received")), `"name":"`+tool+`"`)
@@ -30,7 +31,7 @@ func examplePolicy(t *testing.T, name string) string {
 func TestClaudeFlow(t *testing.T) {
 	t.Parallel()
 	h := newHome(t, examplePolicy(t, "session_delete"))
-	s, calls := h.realServer("claude-flow-mcp")
+	s, calls := h.realServer(false, "claude-flow-mcp")
 	saved := map[string]any{"name": "s1"}
 	switchTo := func(policy string) {
 		reloads := strings.Count(h.stderr.String(), "reloaded")
@@ -67,13 +68,36 @@ func TestClaudeFlow(t *testing.T) {
 	}
 }
 
-func TestFilesystemServer(t *testing.T) {
-	t.Parallel()
+// filesystemHome has the example policy, which confines the agent to root/project.
+func filesystemHome(t *testing.T) (h *home, root string) {
+	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	check(t, os.Mkdir(root+"/project", 0o700))
-	h := newHome(t, strings.ReplaceAll(readFile(t, "../../examples/filesystem/policy.json"), "/srv", root))
-	s, _ := h.realServer("mcp-server-filesystem", root)
+	return newHome(t, strings.ReplaceAll(readFile(t, "../../examples/filesystem/policy.json"), "/srv", root)), root
+}
+
+func TestTheTypeScriptClientReachesTheFilesystemServerOverHTTP(t *testing.T) {
+	t.Parallel()
+	h, root := filesystemHome(t)
+	node, server := need(t, "node"), need(t, "mcp-server-filesystem")
+	g := h.gateway("--policy", "policy.json", "--", node, server, root)
+	client := exec.Command(node, "../../.ci/servers/write-files.mjs", g.url+"/mcp", root+"/project/a.txt", root+"/project/../b.txt")
+	out, err := client.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	isLike(t, string(out), "4 tools\nok: Successfully wrote…\nrefused: Denied by policy: ")
+	if _, err := os.Stat(root + "/b.txt"); err == nil || readFile(t, root+"/project/a.txt") != "x" {
+		t.Error("the server wrote outside the project, or not inside it")
+	}
+}
+
+func TestFilesystemServer(t *testing.T) {
+	t.Parallel()
+	h, root := filesystemHome(t)
+	// The client probes with a modern request, which this server does not know, and then falls back.
+	s, _ := h.realServer(true, "mcp-server-filesystem", root)
 
 	if tools := s.tools(); len(tools) != 4 {
 		t.Errorf("listed %v", tools)

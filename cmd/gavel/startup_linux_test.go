@@ -20,10 +20,7 @@ import (
 // call, beside the same server with no proxy, and reads peak memory once every tool has been called.
 func BenchmarkStartup(b *testing.B) {
 	const tools = 500
-	dir := b.TempDir()
-	if out, err := exec.Command("go", "build", "-o", dir, ".", "../internal/demo").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, out)
-	}
+	dir := build(b, ".", "../internal/demo")
 	rules := make([]string, tools)
 	for i := range rules {
 		rules[i] = fmt.Sprintf(`"tool_%d": {
@@ -66,10 +63,27 @@ func measure(b *testing.B, cmd *exec.Cmd, calls int) (firstMillis, peakMiB float
 			firstMillis = time.Since(start).Seconds() * 1000
 		}
 	}
-	status := readFile(b, fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	peakKiB, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1], 64)
-	check(b, err)
+	peak := peakMemory(b, cmd)
 	check(b, in.Close())
 	check(b, cmd.Wait())
-	return firstMillis, peakKiB / 1024
+	return firstMillis, peak
+}
+
+// build returns a folder with the programs as users get them, which a test binary is not.
+func build(tb testing.TB, packages ...string) (dir string) {
+	tb.Helper()
+	dir = tb.TempDir()
+	if out, err := exec.Command("go", append([]string{"build", "-o", dir}, packages...)...).CombinedOutput(); err != nil {
+		tb.Fatalf("%v: %s", err, out)
+	}
+	return dir
+}
+
+// peakMemory returns the most that a running process has had resident, in MiB.
+func peakMemory(tb testing.TB, cmd *exec.Cmd) float64 {
+	tb.Helper()
+	status := readFile(tb, fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	kib, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1], 64)
+	check(tb, err)
+	return kib / 1024
 }

@@ -23,6 +23,8 @@ import (
 const (
 	maxSize = 1 << 20
 	maxName = 1024
+	// maxBrackets bounds the nesting too, into which the parser recurses without a limit.
+	maxBrackets = 50_000
 )
 
 // Server is one entry, with its variables filled in. It has a Command or a URL.
@@ -95,6 +97,8 @@ func parse(text []byte) (parsed file, err error) {
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
 		return parsed, nil
+	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets:
+		return parsed, fmt.Errorf("the file is past the limit of %d lists and objects", maxBrackets)
 	case bytes.IndexByte(text, 0) >= 0:
 		return parsed, errors.New("the file holds NUL bytes; save it as UTF-8")
 	}

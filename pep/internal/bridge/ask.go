@@ -41,8 +41,8 @@ func (b *Bridge) ask(o *relay.Outgoing, written func()) {
 	request := b.post(o.Message, o.Text)
 	request.Sent = sent
 	// If the bridge has stopped, closing the conversation gives the reason.
-	if err := b.exchange(ctx, r, request); err != nil && (b.Running.Err() == nil || upstream.AsFailure(err).Fate != upstream.MayHaveRun) {
-		b.Duplex.Lose(r, upstream.AsFailure(err))
+	if failure := upstream.AsFailure(b.exchange(ctx, r, request)); b.Running.Err() == nil || failure.Fate != upstream.MayHaveRun {
+		b.Duplex.Lose(r, failure)
 	}
 }
 

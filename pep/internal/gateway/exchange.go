@@ -118,7 +118,7 @@ func (x *exchange) fail(ctx context.Context, err error) {
 	case ctx.Err() != nil:
 		x.clientLeft(&failure)
 		return
-	case failure.Status/100 != 4:
+	case failure.Status/100 != 4 && (x.unanswered() || !x.out.begun()):
 		x.Guard.Logger.Warn("a request to the MCP server failed", "cause", failure.Cause)
 	}
 	if x.request.Method == http.MethodGet {

@@ -13,8 +13,12 @@ import (
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
-// keepAlive is how long a stream stays silent before it sends a comment.
-const keepAlive = 15 * time.Second
+const (
+	// keepAlive is how long a stream stays silent before it sends a comment.
+	keepAlive = 15 * time.Second
+	// retryMillis is how long a client is asked to wait before it resumes.
+	retryMillis = "1000"
+)
 
 // reader is one HTTP response's hold on a stream. It implements [upstream.Events].
 type reader struct {
@@ -65,7 +69,7 @@ func (r *reader) await() bool {
 func (r *reader) Next() (sse.Event, error) {
 	if id := r.primer; id != nil {
 		r.primer = nil
-		return sse.Event{ID: id, Data: []byte{}}, nil
+		return sse.Event{ID: id, Retry: []byte(retryMillis), Data: []byte{}}, nil
 	}
 	if !r.await() {
 		return sse.Event{Comment: []byte{}}, nil
