@@ -1,3 +1,6 @@
 // Package pep is Gavel's proxy. It relays MCP between a client and a server, asks a decision
 // service about every tool call and tool list, and enforces the answers. It knows no policy.
+//
+// A client on stdio is served by [Proxy.ServeStdio] or [Proxy.ServeStdioRemote], and clients on HTTP
+// by [Proxy.ServeGateway].
 package pep

@@ -35,7 +35,7 @@ func TestAClientsOwnFileServesEachServer(t *testing.T) {
 	}}`)
 	g := h.gateway("--policy", "policy.json", "--config", "mcp.json")
 
-	for _, name := range []string{"team/my%20sums", "remote"} {
+	for _, name := range []string{"team/my%20sums", "remote/"} {
 		s := connect(t, &mcp.StreamableClientTransport{Endpoint: g.url + "/mcp/" + name}, "2025-11-25")
 		if got := fmt.Sprint(s.tools()); got != "[add other]" {
 			t.Errorf("%s listed %s", name, got)

@@ -41,6 +41,8 @@ func (u *upstreams) routes(cmd *cobra.Command, command []string) ([]pep.Route, e
 		return nil, usageError(cmd, errors.New("give only one of a command, --upstream and --config"))
 	case typed("header") && (len(command) > 0 || u.url == ""):
 		return nil, errors.New("--header is for --upstream")
+	case typed("upstream-ca") && len(command) > 0:
+		return nil, errors.New("--upstream-ca is for --upstream and --config")
 	case len(command) > 0:
 		u.url, u.config = "", "" // The command line wins over their variables.
 		start := launcher(serverfile.Server{Command: command})

@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -147,7 +149,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.health(w, r)
 		return
 	}
-	route := g.paths[r.URL.Path]
+	route := cmp.Or(g.paths[r.URL.Path], g.paths[strings.TrimSuffix(r.URL.Path, "/")])
 	switch refusal := g.admit(w.Header(), r); {
 	case refusal != nil:
 		out.refuse(jsonrpc.ID{}, refusal)
