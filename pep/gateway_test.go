@@ -208,8 +208,13 @@ func TestNoGoroutineOutlivesAStdioClientOfAURL(t *testing.T) {
 
 func TestACallThatIsCancelledOrLeftWhileUndecidedNeverRuns(t *testing.T) {
 	r := newRig(t)
-	session := r.open("/url")
-	for _, cancels := range []bool{true, false} {
+	inSession := r.open("/url")
+	for _, c := range []struct {
+		session []string
+		cancels bool
+		want    string
+	}{{inSession, true, ""}, {inSession, false, ""}, {nil, true, "so it did not run"}} {
+		session := c.session
 		ctx, leave := context.WithCancel(t.Context())
 		answer := make(chan []byte)
 		go func() {
@@ -217,14 +222,14 @@ func TestACallThatIsCancelledOrLeftWhileUndecidedNeverRuns(t *testing.T) {
 			answer <- body
 		}()
 		<-r.asked
-		if cancels {
+		if c.cancels {
 			check(t, r.send(ctx, "POST", "/url", cancellation, session...).Body.Close())
 		} else {
 			leave()
 			time.Sleep(500 * time.Millisecond) // For the gateway to see its connection close.
 		}
 		r.release <- struct{}{}
-		if body, outcome := <-answer, <-r.outcomes; len(body) > 0 || outcome != gavelv1.Outcome_OUTCOME_NOT_DELIVERED || r.heldCalls.Load() > 0 {
+		if body, outcome := <-answer, <-r.outcomes; (len(body) > 0) != (c.want != "") || !strings.Contains(string(body), c.want) || outcome != gavelv1.Outcome_OUTCOME_NOT_DELIVERED || r.heldCalls.Load() > 0 {
 			t.Errorf("the client got %q, the outcome is %v, and the server got %d calls", body, outcome, r.heldCalls.Load())
 		}
 		leave()

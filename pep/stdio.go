@@ -91,7 +91,7 @@ func (p *Proxy) ServeStdioRemote(ctx context.Context, in io.Reader, out io.Write
 	defer stop()
 	guard := relay.Start(config)
 	b := bridge.New(guard, remote)
-	b.Duplex = guard.Duplex(relay.Pipes{ToClient: toClient(out, stop), ToServer: b.Send, Noise: func([]byte) {}})
+	b.Duplex = guard.Duplex(relay.Pipes{ToClient: toClient(out, stop), ToServer: b.Send, Async: true, Noise: func([]byte) {}})
 
 	cause := "was disconnected"
 	select {

@@ -72,3 +72,20 @@ func TestAStdioClientsCallsGetTheirParameterHeaders(t *testing.T) {
 		t.Errorf("the server got %d requests, want the calls and two pages", got)
 	}
 }
+
+func TestACallCancelledBeforeItIsSentIsNotCharged(t *testing.T) {
+	t.Parallel()
+	listing := make(chan struct{})
+	s := newScripted(t, func(_ http.ResponseWriter, r received) {
+		close(listing)
+		<-r.Context().Done()
+	})
+	w := newHome(t, relayPolicy).before(s.url, pairings["stdio-url"])
+	w.client.send(request("1", "tools/call", `{"name":"ok","arguments":{"a":1},`+modern+`}`))
+	<-listing
+	w.client.send(cancellation("1"))
+	w.awaitOutput(`"outcome":"not_delivered"`, "log", "--json")
+	if got := s.all(); len(got) != 1 || got[0].glance.Method != "tools/list" {
+		t.Errorf("the server got %v", got)
+	}
+}

@@ -271,6 +271,10 @@ func TestShutdownLetsRunningCallsFinish(t *testing.T) {
 		health := func(path string) *reply { return send(w.t, "GET", strings.Replace(w.http.url, "/mcp", path, 1), "") }
 		health("/readyz").is(200, "ok")
 		w.upModern(`"s"`, "subscriptions/listen", "{"+modern+"}")
+		w.up(call("9", "ok"))
+		// Its sender does not wait to hear that it was accepted.
+		check(w.t, dial(w.t, w.http.url, rawHead(len(cancellation("9")), w.http.headers()...)+cancellation("9")).Close())
+		w.server.gets(cancellation("9"))
 		w.up(call("1", "ok"))
 		check(w.t, w.proxy.Process.Signal(syscall.SIGTERM))
 		eventually(w.t, "the gateway to drain", func() bool { return health("/readyz").StatusCode == http.StatusServiceUnavailable })

@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 // hosting is a gateway before puppets, with the test making each HTTP request itself.
@@ -82,6 +83,10 @@ func TestSessionsAreCappedAndTheirProcessesEndWithThem(t *testing.T) {
 	if id := failed.is(200, "-32602").Header.Get("Mcp-Session-Id"); id != "" {
 		t.Errorf("a failed initialize began the session %s", id)
 	}
+	h.awaitProcesses(0)
+	h.exchange(request("0", "initialize", "{}"), func(string) string {
+		return notification("message", "{}") + "\n" + `{"jsonrpc":"2.0","id":0,"error":{"code":-32602}}`
+	}).is(200, "message", "-32602")
 	h.awaitProcesses(0)
 
 	a, _ := h.open()
@@ -191,6 +196,34 @@ func TestAnUnreadReplyOutlastsThoseThatWereRead(t *testing.T) {
 	send(t, "GET", h.url, "", append(session, "Last-Event-ID: "+start)...).is(200, result("1", "{}"))
 }
 
+func TestAResumedCallGetsItsQuestionsAndItsError(t *testing.T) {
+	h := newHosting(t, relayPolicy)
+	session, process := h.open()
+	question := request("1", "elicitation/create", "{}")
+	first := post(t, h.url, call("1", "ok"), session...)
+	h.next()
+	from := []string{session[0], session[1], "Last-Event-ID: " + <-first.ids}
+	check(t, first.Body.Close())
+	time.Sleep(200 * time.Millisecond) // For the gateway to see its connection close.
+	process.send(question)
+	second := send(t, "GET", h.url, "", from...)
+	second.gets(question)
+
+	// From an earlier event, and while the old connection still looks alive.
+	third := send(t, "GET", h.url, "", from...)
+	second.is(200)
+	check(t, process.out.Close())
+	third.is(200, question, failure("1", -32603, "exited with status 3"))
+}
+
+func TestATasksProgressOutlastsItsCall(t *testing.T) {
+	h := newHosting(t, relayPolicy)
+	session, process := h.open()
+	h.exchange(request("1", "tools/call", `{"name":"ok","task":{},"_meta":{"progressToken":1}}`), func(id string) string { return result(id, `{"task":{}}`) }, session...).is(200, "task")
+	process.send(notification("progress", `{"progressToken":1}`))
+	send(t, "GET", h.url, "", session...).gets(notification("progress", `{"progressToken":1}`))
+}
+
 func TestAnErrorWithNoIDReachesItsSession(t *testing.T) {
 	h := newHosting(t, relayPolicy)
 	session, _ := h.open()
@@ -221,8 +254,8 @@ func TestModernCallersShareAProcessAndNoMessages(t *testing.T) {
 	post(t, h.url, cancellation("1"), "Mcp-Protocol-Version: 2026-07-28").is(202)
 	h.send(notification("message", `"for either"`), progress("1"), result("1", `"for neither"`), request("5", "roots/list", "{}"))
 	h.getsLike(failure("5", -32601, ""))
-	h.send(result(idB, `"b"`), result(idB, `"twice"`), result(idA, `"a"`))
-	a.is(200, result("1", `"a"`))
+	h.send(result(idB, `"b"`), result(idB, `"twice"`), result(idA, `{"text":`+idA+`}`))
+	a.is(200, result("1", `{"text":`+idA+`}`))
 	b.is(200, result("1", `"b"`))
 
 	// What a caller that left was due goes to nobody.

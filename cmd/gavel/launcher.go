@@ -29,6 +29,9 @@ func launcher(server serverfile.Server) func() *exec.Cmd {
 	return func() *exec.Cmd {
 		cmd := exec.Command(findProgram(server), server.Command[1:]...)
 		dir, err := expandHome(server.Dir)
+		if err == nil && dir != "" {
+			_, err = os.Stat(dir) // Otherwise the error would blame the program.
+		}
 		cmd.Dir, cmd.Env, cmd.Stderr, cmd.Err = dir, env, os.Stderr, cmp.Or(cmd.Err, err)
 		return cmd
 	}

@@ -96,6 +96,23 @@ func TestAnAcceptedRequestIsAnsweredOnTheGETStream(t *testing.T) {
 	}
 }
 
+func TestAClientWithNoSessionHearsWhenItsToolsChange(t *testing.T) {
+	t.Parallel()
+	w := newHome(t, relayPolicy).before(newScripted(t, func(w http.ResponseWriter, r received) {
+		if r.ID == nil {
+			sendEvents(w, "")
+			<-r.Context().Done()
+		} else {
+			sendJSON(w, 200, result("1", `{"capabilities":{"tools":{"listChanged":true}},`+bothTools[1:]))
+		}
+	}).url, pairings["http-url"])
+	w.post(request("1", "initialize", "{}")).is(200, "")
+	w.post(request("1", "tools/list", "{}")).is(200, onlyOK[1:])
+	w.http.listen()
+	w.writePolicy(`{"version": "1", "default": "allow"}`)
+	w.client.gets(listChanged + "}")
+}
+
 func TestOnlyASessionThatTheServerIssuedHasItsOwnTotals(t *testing.T) {
 	s := newScripted(t, func(w http.ResponseWriter, r received) {
 		if w.Header()["Mcp-Session-Id"] = r.Header["Mcp-Session-Id"]; r.Header["Mcp-Session-Id"] == nil {

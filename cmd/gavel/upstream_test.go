@@ -152,7 +152,7 @@ func TestCredentialsStayOnTheirOwnSide(t *testing.T) {
 					_, _ = io.WriteString(conn, token+"\r\n\r\n")
 					_ = conn.Close()
 				default:
-					sendEvents(w, "data: "+result("1", echo)+"\n\n")
+					sendEvents(w, "id: "+token+"\ndata: "+result("1", echo)+"\n\n")
 				}
 			})
 			t.Setenv("UPSTREAM_TOKEN", token)
@@ -170,7 +170,7 @@ func TestCredentialsStayOnTheirOwnSide(t *testing.T) {
 				}
 				r := post(t, w.http.url+"?api_key=mine", call("1", tool), "Authorization: Bearer mine", "Cookie: mine=1", "Proxy-Authorization: mine",
 					"X-Forwarded-User: mine", "X-Auth-User: mine", "Mcp-Session_Id: mine", "Origin: http://localhost:1", "Mcp-Param-Future: kept")
-				if r.getsLike(want); r.Header.Get("Set-Cookie")+r.Header.Get("WWW-Authenticate")+r.Header.Get("X-Echo") != "" {
+				if r.getsLike(want); r.Header.Get("Set-Cookie")+r.Header.Get("WWW-Authenticate")+r.Header.Get("X-Echo") != "" || tool == "ok" && <-r.ids != "[redacted]" {
 					t.Errorf("the client got %v", r.Header)
 				}
 			}

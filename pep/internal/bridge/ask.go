@@ -36,7 +36,8 @@ func (b *Bridge) ask(o *relay.Outgoing, written func()) {
 		b.learnParams(ctx, o.Message)
 	}
 	if r.Settled.Err() != nil {
-		return // It was cancelled while it waited.
+		b.Duplex.Lose(r, upstream.Refused(0, "The request was cancelled before it was sent."))
+		return
 	}
 	request := b.post(o.Message, o.Text)
 	request.Sent = sent

@@ -19,7 +19,7 @@ const (
 	minRate  = 32 << 10
 )
 
-// readBody returns the message that a request carries, which is nil for a GET or a DELETE.
+// readBody returns the message that a request carries, which is empty for a GET or a DELETE.
 func readBody(out *writer, r *http.Request, limit int) ([]byte, *upstream.Failure) {
 	tooLarge := func() *upstream.Failure {
 		return upstream.Refused(http.StatusRequestEntityTooLarge, "The message is larger than the limit of %d bytes.", limit)
@@ -27,11 +27,9 @@ func readBody(out *writer, r *http.Request, limit int) ([]byte, *upstream.Failur
 	switch {
 	case r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete:
 		return nil, upstream.Refused(http.StatusMethodNotAllowed, "An MCP server takes only %s.", allowedMethods)
-	case r.Method != http.MethodPost && r.ContentLength != 0:
-		return nil, upstream.Refused(http.StatusBadRequest, "Only a POST may have a body.")
-	case r.Method != http.MethodPost:
+	case r.Method != http.MethodPost && r.ContentLength == 0:
 		return nil, nil
-	case !isPlainJSON(r.Header):
+	case r.Method == http.MethodPost && !isPlainJSON(r.Header):
 		return nil, upstream.Refused(http.StatusUnsupportedMediaType, "The body must be %s, in UTF-8 and not compressed.", upstream.MediaJSON)
 	case r.ContentLength > int64(limit):
 		return nil, tooLarge()
@@ -45,6 +43,8 @@ func readBody(out *writer, r *http.Request, limit int) ([]byte, *upstream.Failur
 		return nil, upstream.Refused(http.StatusRequestTimeout, "The body came too slowly: it may pause for %v, and must average %d KiB a second.", readTime, minRate>>10)
 	case err != nil:
 		return nil, upstream.Refused(http.StatusBadRequest, "The body could not be read: %v.", err)
+	case r.Method != http.MethodPost && len(body) > 0:
+		return nil, upstream.Refused(http.StatusBadRequest, "Only a POST may have a body.")
 	}
 	out.bodyRead()
 	return body, nil

@@ -29,6 +29,16 @@ type exchange struct {
 	lastEvent string
 	// answered tells shutdown that there is nothing more to wait for here.
 	answered func()
+	hold     func() (release func())
+}
+
+// holdUntilSettled has shutdown wait for the awaited request, unless that never ends by itself.
+func (x *exchange) holdUntilSettled() (stop func() bool) {
+	if x.awaited == nil || x.awaited.Method == jsonrpc.MethodListen {
+		x.answered()
+		return func() bool { return false }
+	}
+	return context.AfterFunc(x.awaited.Settled, x.answered)
 }
 
 func (x *exchange) run(ctx context.Context) {
@@ -89,6 +99,7 @@ func (x *exchange) feed(ctx context.Context, toClient func([]byte)) *relay.Feed 
 }
 
 func (x *exchange) relayBody(ctx context.Context, response *upstream.Response) {
+	defer x.hold()() // Until the reply is written, which is after it settles its request.
 	messages := sse.Event{Data: response.Body}.Messages()
 	kept := x.screen(ctx, messages)
 	body := bytes.Join(kept, []byte(","))
@@ -98,7 +109,7 @@ func (x *exchange) relayBody(ctx context.Context, response *upstream.Response) {
 	switch {
 	case !x.unanswered():
 	case response.Status == http.StatusAccepted && !x.request.Modern(), response.Status/100 == 4 && x.request.Method == http.MethodGet:
-		x.session.park(x.awaited, x.lastEvent) // The reply may yet come on a GET.
+		x.session.park(x) // The reply may yet come on a GET.
 	case response.Status/100 == 4:
 		// Clients choose a revision, or start a new session, by these very statuses and bodies.
 		x.session.Fail(x.awaited, response.Unanswered())
@@ -113,6 +124,9 @@ func (x *exchange) relayBody(ctx context.Context, response *upstream.Response) {
 func (x *exchange) fail(ctx context.Context, err error) {
 	failure := *upstream.AsFailure(err)
 	switch {
+	case x.session.replaced(x):
+		x.out.begin()
+		return
 	case errors.Is(context.Cause(ctx), errShutdown):
 		failure.Cause, failure.Status = "The gateway shut down before the MCP server answered.", http.StatusServiceUnavailable
 	case ctx.Err() != nil:
@@ -145,7 +159,7 @@ func (x *exchange) clientLeft(failure *upstream.Failure) {
 	case x.request.Modern():
 		x.session.Hangup(x.awaited)
 	case x.lastEvent != "":
-		x.session.park(x.awaited, x.lastEvent)
+		x.session.park(x)
 	default:
 		x.session.Fail(x.awaited, upstream.ErrNoReply)
 	}

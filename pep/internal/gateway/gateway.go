@@ -54,6 +54,8 @@ type gateway struct {
 	Config
 	paths    map[string]*Route
 	draining atomic.Bool
+	// requests is the parent of every request's context.
+	requests context.Context
 	// open is held by every handler.
 	open *semaphore.Weighted
 	// unanswered counts the requests that shutdown waits for.
@@ -71,6 +73,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	}
 	requests, interrupt := context.WithCancelCause(context.Background())
 	defer interrupt(nil)
+	g.requests = requests
 	server := &http.Server{
 		Handler:           g,
 		TLSConfig:         config.TLS,
@@ -95,6 +98,8 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 
 	g.drain()
 	interrupt(errShutdown)
+	// A decision that comes soon can still give its charge back. A later one is not waited for.
+	defer time.AfterFunc(leaveTime/2, g.interruptDecisions).Stop()
 	leaving, cancel := context.WithTimeout(context.Background(), leaveTime)
 	defer cancel()
 	if server.Shutdown(leaving) != nil {
@@ -124,10 +129,14 @@ func (g *gateway) hold() (release func()) {
 	return sync.OnceFunc(func() { g.unanswered.Add(-1) })
 }
 
-func (g *gateway) closeRoutes() {
+func (g *gateway) interruptDecisions() {
 	for _, route := range g.Routes {
 		route.Guard.Interrupt()
 	}
+}
+
+func (g *gateway) closeRoutes() {
+	g.interruptDecisions()
 	var closing sync.WaitGroup
 	for _, route := range g.Routes {
 		closing.Go(route.Server.Close)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/mirror"
@@ -18,7 +19,8 @@ type Route struct {
 	// SeesNoHeaders is set for a command, which leaves it to the gateway to insist on them.
 	SeesNoHeaders bool
 
-	sessions *sessions
+	sessions  *sessions
+	undecided undecided
 }
 
 func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
@@ -26,7 +28,7 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 	if !ok {
 		return
 	}
-	x := &exchange{Route: route, out: out, request: request, answered: g.hold()}
+	x := &exchange{Route: route, out: out, request: request, hold: g.hold, answered: g.hold()}
 	defer x.answered()
 	if err := route.Server.Vet(request); err != nil {
 		out.refuse(request.Message.ID, upstream.AsFailure(err))
@@ -39,9 +41,8 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 	}
 	if r.Method == http.MethodGet {
 		x.lastEvent = r.Header.Get(upstream.HeaderLastEvent)
-		if x.awaited = x.session.resume(x.lastEvent); x.awaited == nil {
-			x.answered()
-		}
+		x.session.resume(x)
+		defer x.holdUntilSettled()()
 	}
 	x.run(r.Context())
 }
@@ -90,22 +91,52 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 	}
 	if x.awaited = o.Request; o.Request != nil {
 		defer o.Request.MarkWritten()
+		defer x.holdUntilSettled()()
 		x.request.Sent = o.Request.MarkWritten
+	} else {
+		// A client that cancels and exits does not wait to hear that it was accepted.
+		var done func()
+		ctx, done = outlasting(ctx, g.requests)
+		defer done()
 	}
 	if o.Cancelled != nil {
 		o.Cancelled.AwaitWritten(ctx)
 	}
 
-	if refusal := x.session.Judge(o); refusal != nil {
-		x.out.message(http.StatusOK, refusal)
-		return
-	}
+	refusal, cancelled := x.judge(o)
 	switch {
+	case refusal != nil:
+		x.out.message(http.StatusOK, refusal)
 	case !x.session.Forward(o):
 		x.out.begin() // It was cancelled, and so has no reply.
+	case cancelled:
+		x.out.message(errCancelled.Status, x.session.Fail(o.Request, errCancelled))
 	case ctx.Err() != nil:
 		x.fail(ctx, errDraining) // Or its client has left, and is told nothing.
 	default:
 		x.run(ctx)
+	}
+}
+
+// judge also reports whether a cancellation that the conversation cannot see has come meanwhile.
+func (x *exchange) judge(o *relay.Outgoing) (refusal []byte, cancelled bool) {
+	switch {
+	case !x.session.alone || x.request.Modern():
+	case o.Cancels.Present():
+		x.undecided.cancel(o.Cancels)
+	case o.Method == jsonrpc.MethodCall:
+		remove := x.undecided.add(o.ID)
+		return x.session.Judge(o), remove()
+	}
+	return x.session.Judge(o), false
+}
+
+// outlasting returns a context that ends with parent, or tellTime after the client has left.
+func outlasting(client, parent context.Context) (ctx context.Context, done func()) {
+	ctx, cancel := context.WithCancel(parent)
+	stop := context.AfterFunc(client, func() { time.AfterFunc(tellTime, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }

@@ -1,11 +1,8 @@
 package gateway
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"sync"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -13,14 +10,8 @@ import (
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
-const (
-	// maxSessions bounds each table. A session that drops out goes on, as one of unknown origin.
-	maxSessions = 1 << 14
-	// resumeTime is how long a request waits for its client to resume its stream.
-	resumeTime = 10 * time.Minute
-	// returnTime is how much of that a shutdown waits for, since the client may have gone for good.
-	returnTime = 10 * time.Second
-)
+// maxSessions bounds each table. A session that drops out goes on, as one of unknown origin.
+const maxSessions = 1 << 14
 
 // sessions has a conversation for each Mcp-Session-Id. The ids are the server's, and pass unchanged.
 type sessions struct {
@@ -84,76 +75,4 @@ func (t *sessions) end(id string) {
 func (t *sessions) close() {
 	t.issued.Purge()
 	t.claimed.Purge()
-}
-
-type session struct {
-	*relay.Conversation
-	// alone is set if no other HTTP request can find this conversation.
-	alone bool
-	hold  func() (release func())
-
-	mu sync.Mutex
-	// parked has the requests whose replies may come on a GET, with the last event of each.
-	parked map[*relay.Request]parking
-	ended  bool
-}
-
-type parking struct {
-	lastEvent string
-	// end stops the timers, and lets a shutdown go ahead.
-	end func()
-}
-
-// park keeps a request open after its own response has ended.
-func (s *session) park(r *relay.Request, lastEvent string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.alone || s.ended {
-		s.Fail(r, upstream.ErrNoReply)
-		return
-	}
-	if s.parked == nil {
-		s.parked = map[*relay.Request]parking{}
-	}
-	release := s.hold()
-	expiry, holding := time.AfterFunc(resumeTime, func() { s.Fail(r, upstream.ErrNoReply) }), time.AfterFunc(returnTime, release)
-	s.parked[r] = parking{lastEvent, func() {
-		expiry.Stop()
-		holding.Stop()
-		release()
-	}}
-	context.AfterFunc(r.Settled, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.unpark(r)
-	})
-}
-
-// resume returns the parked request whose stream stopped at that event, or nil.
-func (s *session) resume(lastEvent string) *relay.Request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for r, p := range s.parked {
-		if lastEvent != "" && p.lastEvent == lastEvent {
-			s.unpark(r)
-			return r
-		}
-	}
-	return nil
-}
-
-func (s *session) unpark(r *relay.Request) {
-	if p, found := s.parked[r]; found {
-		p.end()
-		delete(s.parked, r)
-	}
-}
-
-func (s *session) end() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = true
-	for r := range s.parked {
-		s.Fail(r, upstream.ErrNoReply)
-	}
 }

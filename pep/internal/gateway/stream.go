@@ -29,6 +29,9 @@ func (x *exchange) relayStream(ctx context.Context, response *upstream.Response)
 	}
 	feed := x.feed(ctx, func(message []byte) { x.out.event(sse.Event{Data: message}) })
 	if response.OK() && (isGet || x.request.Message.Method == jsonrpc.MethodListen) {
+		if isGet && x.session.Session == "" {
+			x.session.AssumeCapabilities()
+		}
 		feed.Watch()
 		defer feed.Unwatch()
 	}
@@ -39,7 +42,7 @@ func (x *exchange) relayStream(ctx context.Context, response *upstream.Response)
 		resumable := x.unanswered() && x.lastEvent != "" && !x.request.Modern()
 		switch ended := errors.Is(err, io.EOF); {
 		case ended && resumable:
-			x.session.park(x.awaited, x.lastEvent) // The server wants the client to come back.
+			x.session.park(x) // The server wants the client to come back.
 		case ended && x.unanswered():
 			x.fail(ctx, upstream.ErrNoReply)
 		case ended:
@@ -59,15 +62,13 @@ func (x *exchange) relayStream(ctx context.Context, response *upstream.Response)
 
 func (x *exchange) relayEvents(ctx context.Context, events upstream.Events, feed *relay.Feed) error {
 	for {
-		if !x.unanswered() || x.awaited.Method == jsonrpc.MethodListen {
-			x.answered()
-		}
 		event, err := events.Next()
 		if err != nil {
 			return err
 		}
 		if event.ID != nil {
 			x.lastEvent = string(event.ID)
+			x.session.noteEvent(x)
 		}
 		feed.InOrder(func() { x.relayEvent(ctx, event) })
 	}
@@ -75,6 +76,9 @@ func (x *exchange) relayEvents(ctx context.Context, events upstream.Events, feed
 
 // relayEvent sends an event for each message. The id goes with the last, or alone if none is left.
 func (x *exchange) relayEvent(ctx context.Context, event sse.Event) {
+	if x.unanswered() && x.awaited.Method != jsonrpc.MethodListen {
+		defer x.hold()() // It may be the reply, which settles its request before it is written.
+	}
 	if messages := event.Messages(); len(messages) > 0 {
 		event.Data = nil
 		for _, message := range x.screen(ctx, messages) {

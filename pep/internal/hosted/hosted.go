@@ -67,6 +67,7 @@ var (
 	legacyRevisions = []string{"2024-10-07", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"}
 
 	errUnknownSession = upstream.Refused(http.StatusNotFound, "The session has ended, or never began. Send initialize again, without Mcp-Session-Id.")
+	errNotBegun       = errors.New("its session did not begin")
 	errClosed         = upstream.Refused(http.StatusServiceUnavailable, "The gateway is shutting down.")
 )
 
@@ -131,7 +132,7 @@ func (s *Server) Do(ctx context.Context, r *upstream.Request) (*upstream.Respons
 	switch {
 	case !opening:
 	case err != nil || ctx.Err() != nil || errorCode(response.Body) != 0:
-		t.stop(errors.New("its session did not begin"))
+		t.stop(errNotBegun)
 	default:
 		response.Header.Set(upstream.HeaderSession, id)
 	}

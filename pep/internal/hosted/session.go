@@ -38,6 +38,8 @@ type session struct {
 type channel struct {
 	*stream
 	request, progress jsonrpc.ID
+	// primed is set if its client is given an id to resume from, and opening for the first initialize.
+	primed, opening bool
 }
 
 func newSession(p *process) *session { return &session{process: p} }
@@ -58,6 +60,7 @@ func (s *session) do(ctx context.Context, r *upstream.Request, release func()) (
 
 	s.mu.Lock()
 	c := s.open(m.ID, jsonrpc.ParseID(m.Meta.Get(jsonrpc.KeyProgress)))
+	c.primed, c.opening = primed, r.Header.Get(upstream.HeaderSession) == ""
 	reader := c.attach(ctx, leave)
 	s.mu.Unlock()
 	if err := s.process.write(ctx, r.Body); err != nil {
@@ -82,7 +85,7 @@ func accepted(err error) (*upstream.Response, error) {
 
 func (s *session) open(request, progress jsonrpc.ID) *channel {
 	s.named++
-	c := &channel{&stream{name: strconv.Itoa(s.named)}, request, progress}
+	c := &channel{stream: &stream{name: strconv.Itoa(s.named)}, request: request, progress: progress}
 	if s.ended != nil {
 		c.finish(s.ended)
 	}
@@ -188,16 +191,22 @@ func (s *session) route(m jsonrpc.Received) (c *channel) {
 	defer s.mu.Unlock()
 	id := m.Envelope.ID()
 	isReply := m.Method() == "" && id.Present()
-	switch token := jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress)); {
+	token := jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress))
+	hasToken := func(c *channel, _ bool) bool { return token.Present() && c.progress.Exact == token.Exact }
+	switch c = s.newest(hasToken); {
 	case isReply:
 		c = s.asker(id)
-	case token.Present() && slices.ContainsFunc(s.channels, func(c *channel) bool { return c.progress.Exact == token.Exact }):
-		c = s.newest(func(c *channel, _ bool) bool { return c.progress.Exact == token.Exact })
+	case c != nil:
+	case slices.ContainsFunc(s.channels, func(c *channel) bool { return hasToken(c, false) && c.state().cut }):
+		// What swamped one stream does not move on to the next.
 	default:
-		c = s.audience(m.Method())
+		c = s.audience(m.Method()) // A task's progress goes on after its call is answered.
 	}
-	if c != nil {
-		c.add(m, isReply)
+	if c == nil {
+		return nil
+	}
+	if c.add(m, isReply); isReply && c.opening && m.Envelope.ErrorCode() != 0 {
+		s.process.stop(errNotBegun)
 	}
 	return c
 }
@@ -216,6 +225,7 @@ func (s *session) audience(method string) *channel {
 	for _, fits := range []func(c *channel, attached bool) bool{
 		func(c *channel, attached bool) bool { return attached && c.request.Present() != general },
 		func(_ *channel, attached bool) bool { return attached },
+		func(c *channel, _ bool) bool { return c.primed && !general },
 		func(c *channel, _ bool) bool { return !c.request.Present() },
 	} {
 		if c := s.newest(fits); c != nil {

@@ -159,19 +159,29 @@ func (s *shared) route(m jsonrpc.Received) *caller {
 	return c
 }
 
-// restore puts the caller's own id and token back, wherever the server repeated their aliases.
+// restore puts the caller's own id and token back where the protocol repeats them.
 func (c *caller) restore(m jsonrpc.Received) jsonrpc.Received {
-	if m.Form == jsonrpc.Oversized {
+	switch m.Form {
+	case jsonrpc.Readable:
+		m.Text = c.progress.restore(m.Text, "params", jsonrpc.KeyProgress)
+		for _, path := range [][]string{{"id"}, {"params", "requestId"}, {"params", "_meta", jsonrpc.KeySubscription}, {"result", "_meta", jsonrpc.KeySubscription}} {
+			m.Text = c.id.restore(m.Text, path...)
+		}
+	case jsonrpc.Oversized:
 		if i := slices.IndexFunc(m.Envelope, func(member jsonrpc.Member) bool { return member.Name == "id" }); i >= 0 {
 			m.Envelope[i].Value = c.id.theirs
 		}
-		return m
-	}
-	m.Text = bytes.ReplaceAll(m.Text, c.id.ours.Raw, c.id.theirs)
-	if c.progress.theirs != nil {
-		m.Text = bytes.ReplaceAll(m.Text, c.progress.ours.Raw, c.progress.theirs)
+	default:
+		m.Text = bytes.ReplaceAll(m.Text, c.id.ours.Raw, c.id.theirs)
 	}
 	return m
+}
+
+func (a alias) restore(message []byte, path ...string) []byte {
+	if bytes.Contains(message, a.ours.Raw) && bytes.Equal(jsonrpc.At(message, path...), a.ours.Raw) {
+		return jsonrpc.Replace(message, a.theirs, path...)
+	}
+	return message
 }
 
 func (s *shared) end(failure *upstream.Failure) {

@@ -95,13 +95,15 @@ func (s *stream) wake() {
 type state struct {
 	// attached is whether a client is reading, and open whether more may be added.
 	attached, open bool
-	backlog, held  int
+	// cut is whether it fell too far behind.
+	cut           bool
+	backlog, held int
 }
 
 func (s *stream) state() state {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return state{s.reader != nil, s.end == nil, s.backlog, s.backlog + s.kept}
+	return state{s.reader != nil, s.end == nil, errors.Is(s.end, errBehind), s.backlog, s.backlog + s.kept}
 }
 
 // awaitRoom holds up the server's pipe while the stream is full and its client may yet catch up.

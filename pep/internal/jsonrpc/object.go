@@ -91,6 +91,15 @@ func (o Object) Child(name string) Object {
 	return child
 }
 
+// At returns the value at path in a JSON object, or nil.
+func At(value jsontext.Value, path ...string) jsontext.Value {
+	for _, name := range path {
+		members, _ := ReadObject(value)
+		value = members.Get(name)
+	}
+	return value
+}
+
 // Replace returns the JSON object with value in place of the member at path, if there is one.
 // Every other byte stays.
 func Replace(object []byte, value jsontext.Value, path ...string) []byte {

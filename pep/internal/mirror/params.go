@@ -72,7 +72,7 @@ func bindings(schema jsonrpc.Object, path []string) (found []binding) {
 func (p *Params) Set(header http.Header, call jsonrpc.Message) {
 	known, _ := p.tools.Get(call.Tool)
 	for _, b := range known {
-		if text, ok := headerText(b.argument(call)); ok {
+		if text, ok := headerText(jsonrpc.At(call.Arguments, b.path...)); ok {
 			header.Set(b.header, encode(text))
 		}
 	}
@@ -83,7 +83,7 @@ func (p *Params) Set(header http.Header, call jsonrpc.Message) {
 func (p *Params) Check(r *upstream.Request, required bool) *jsonrpc.Error {
 	known, _ := p.tools.Get(r.Message.Tool)
 	for _, b := range known {
-		argument := b.argument(r.Message)
+		argument := jsonrpc.At(r.Message.Arguments, b.path...)
 		text, mirrored := headerText(argument)
 		agrees := func(value string) bool {
 			if argument.Kind() == '0' {
@@ -96,15 +96,6 @@ func (p *Params) Check(r *upstream.Request, required bool) *jsonrpc.Error {
 		}
 	}
 	return nil
-}
-
-func (b binding) argument(call jsonrpc.Message) jsontext.Value {
-	value := call.Arguments
-	for _, name := range b.path {
-		members, _ := jsonrpc.ReadObject(value)
-		value = members.Get(name)
-	}
-	return value
 }
 
 // headerText spells a string, a boolean or a safe integer. Nothing else has a header.

@@ -36,8 +36,14 @@ func (f *Feed) InOrder(relay func()) {
 }
 
 func (c *Conversation) noteCapabilities(capabilities jsonrpc.Object) {
-	c.announces.Store(jsonrpc.IsTrue(capabilities.Child("tools").Get("listChanged")))
+	declared := jsonrpc.IsTrue(capabilities.Child("tools").Get("listChanged"))
+	c.announces.Store(declared)
+	c.guard.announces.Store(declared)
 }
+
+// AssumeCapabilities is for a legacy conversation whose initialize was not seen in it. The server is
+// taken to have declared what it last declared to anyone.
+func (c *Conversation) AssumeCapabilities() { c.announces.Store(c.guard.announces.Load()) }
 
 func (c *Conversation) noteSubscription(acknowledgement jsonrpc.Object) {
 	if jsonrpc.IsTrue(acknowledgement.Child("notifications").Get("toolsListChanged")) {

@@ -40,7 +40,7 @@ func (c *Conversation) Admit(m jsonrpc.Message, text []byte) (*Outgoing, *jsonrp
 	if m.Cancels.Present() {
 		var forwarded bool
 		if o.Cancelled, forwarded = c.pending.cancel(m.Cancels); forwarded {
-			c.report(o.Cancelled, gavelv1.Outcome_OUTCOME_CANCELLED)
+			o.Cancelled.whenWritten(func() { c.report(o.Cancelled, gavelv1.Outcome_OUTCOME_CANCELLED) })
 		} else if o.Cancelled != nil && !m.ID.Present() {
 			return nil, nil
 		}

@@ -15,6 +15,8 @@ type Pipes struct {
 	ToClient func(message []byte)
 	// ToServer sends one message. It is called for one at a time, in the order that they must go.
 	ToServer func(*Outgoing) error
+	// Async is set if ToServer may return before a request has gone out, and calls MarkWritten itself.
+	Async bool
 	// Noise takes what the server printed that is not a message.
 	Noise func(line []byte)
 }
@@ -23,12 +25,13 @@ type Pipes struct {
 type Duplex struct {
 	*Feed
 	toServer func(*Outgoing) error
+	async    bool
 	outbox   *outbox
 }
 
 // Duplex begins the guard's only conversation, which is a session. Closing it closes the guard.
 func (g *Guard) Duplex(pipes Pipes) *Duplex {
-	d := &Duplex{toServer: pipes.ToServer, outbox: newOutbox(g.MaxClientMessage, 2*g.Timeout)}
+	d := &Duplex{toServer: pipes.ToServer, async: pipes.Async, outbox: newOutbox(g.MaxClientMessage, 2*g.Timeout)}
 	d.Feed = &Feed{
 		Conversation: g.Converse(rand.Text()),
 		ToClient:     pipes.ToClient,
@@ -95,8 +98,12 @@ func (d *Duplex) send(o *Outgoing) {
 	if !d.Forward(o) {
 		return
 	}
-	if err := d.toServer(o); err != nil {
+	err := d.toServer(o)
+	if err != nil {
 		d.Lose(o.Request, upstream.AsFailure(err))
+	}
+	if o.Request != nil && (err != nil || !d.async) {
+		o.Request.MarkWritten()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
@@ -46,7 +47,9 @@ type Guard struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	view    view
-	reports *report.Queue
+	// announces is whether the server last declared tools.listChanged.
+	announces atomic.Bool
+	reports   *report.Queue
 	// deciding holds a token for each call that is with the decision service.
 	deciding chan struct{}
 }

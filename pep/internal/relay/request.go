@@ -17,9 +17,10 @@ type Request struct {
 	// Settled ends once the request has been answered, refused, cancelled or given up on.
 	Settled context.Context
 	settle  context.CancelFunc
-	// MarkWritten is for the transport to call when the request has gone out, or never will.
-	MarkWritten context.CancelFunc
-	written     context.Context
+	written context.Context
+	wrote   context.CancelFunc
+	// afterWrite reports a cancellation that came while it was open whether the call would go out.
+	afterWrite atomic.Pointer[func()]
 
 	// allowed and handle are set by Judge, before Forward reads them.
 	allowed bool
@@ -41,8 +42,22 @@ func newRequest(m jsonrpc.Message) *Request {
 	free := m.Method != jsonrpc.MethodCall
 	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, allowed: free, forwarded: free}
 	r.Settled, r.settle = context.WithCancel(context.Background())
-	r.written, r.MarkWritten = context.WithCancel(context.Background())
+	r.written, r.wrote = context.WithCancel(context.Background())
 	return r
+}
+
+// MarkWritten is for the transport to call when the request has gone out, or after Fail if it never will.
+func (r *Request) MarkWritten() {
+	r.wrote()
+	if report := r.afterWrite.Swap(nil); report != nil {
+		(*report)()
+	}
+}
+
+func (r *Request) whenWritten(report func()) {
+	if r.afterWrite.Store(&report); r.written.Err() != nil {
+		r.MarkWritten()
+	}
 }
 
 // AwaitWritten keeps a message that travels on another connection from overtaking the request.

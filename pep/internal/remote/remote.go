@@ -171,7 +171,9 @@ func (e *events) Next() (sse.Event, error) {
 		// It would tell the client how to go round the proxy.
 		return sse.Event{}, upstream.ErrOldTransport
 	}
-	event.Comment, event.Data = e.server.secrets.all.from(event.Comment), e.server.secrets.hide(event.Data, e.ok)
+	secrets := e.server.secrets
+	event.Comment, event.Data = secrets.all.from(event.Comment), secrets.hide(event.Data, e.ok)
+	event.ID, event.Type = secrets.credentials.from(event.ID), secrets.credentials.from(event.Type)
 	return event, nil
 }
 

@@ -1,0 +1,48 @@
+package gateway
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
+)
+
+var errCancelled = upstream.Refused(http.StatusOK, "A cancellation with this id came before the call was sent, so it did not run. If it was another client's, call again.")
+
+// undecided has the legacy calls that are being decided and are in no session. Only an id ties a
+// cancellation to one, and ids collide, so it stops every call that it could mean.
+type undecided struct {
+	mu    sync.Mutex
+	calls map[*undecidedCall]struct{}
+}
+
+type undecidedCall struct {
+	id        string
+	cancelled bool
+}
+
+// add returns the function to call once the decision is in.
+func (u *undecided) add(id jsonrpc.ID) (remove func() (cancelled bool)) {
+	call := &undecidedCall{id: id.Exact}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.calls == nil {
+		u.calls = map[*undecidedCall]struct{}{}
+	}
+	u.calls[call] = struct{}{}
+	return func() bool {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		delete(u.calls, call)
+		return call.cancelled
+	}
+}
+
+func (u *undecided) cancel(id jsonrpc.ID) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for call := range u.calls {
+		call.cancelled = call.cancelled || call.id == id.Exact
+	}
+}
