@@ -70,10 +70,12 @@ func TestAnAcceptedRequestIsAnsweredOnTheGETStream(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			replies := make(chan string, 1)
-			w := newHome(t, relayPolicy).before(newScripted(t, func(w http.ResponseWriter, r received) {
+			server := newScripted(t, func(w http.ResponseWriter, r received) {
 				if r.Request.Method == http.MethodPost {
 					w.WriteHeader(http.StatusAccepted)
-					replies <- result("1", map[string]string{"": bothTools, "odd": `{"tools":["secret"]}`}[r.Params.Name])
+					if list, found := map[string]string{"": bothTools, "odd": `{"tools":["secret"]}`}[r.Params.Name]; found {
+						replies <- result("1", list)
+					}
 					return
 				}
 				for sendEvents(w, ""); ; {
@@ -84,7 +86,8 @@ func TestAnAcceptedRequestIsAnsweredOnTheGETStream(t *testing.T) {
 						return
 					}
 				}
-			}).url, pairings[name])
+			})
+			w := newHome(t, relayPolicy).before(server.url, pairings[name])
 			if w.httpClient {
 				w.http.listen()
 			}
@@ -92,6 +95,21 @@ func TestAnAcceptedRequestIsAnsweredOnTheGETStream(t *testing.T) {
 			w.client.gets(result("1", onlyOK))
 			w.client.send(request("1", "tools/list", `{"name":"odd"}`))
 			w.client.getsLike(failure("1", -32603, "withheld"))
+
+			if w.httpClient {
+				w.http.mu.Lock()
+				w.http.session = "s"
+				w.http.mu.Unlock()
+				w.http.listen()
+				w.post(call("2", "ok")).is(202)
+			} else {
+				w.client.send(call("2", "ok"))
+				eventually(t, "the call", func() bool {
+					return slices.ContainsFunc(server.all(), func(r received) bool { return r.Params.Name == "ok" })
+				})
+			}
+			server.crash()
+			w.client.getsLike(failure("2", -32603, "MCP server"))
 		})
 	}
 }

@@ -13,7 +13,8 @@ import (
 
 // scripted is a server at a URL that records its requests.
 type scripted struct {
-	url string
+	url   string
+	crash func()
 
 	mu       sync.Mutex
 	requests []received
@@ -28,13 +29,17 @@ type received struct {
 func newScripted(t *testing.T, answer func(w http.ResponseWriter, r received)) *scripted {
 	t.Helper()
 	s := &scripted{}
-	s.url = serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+	server := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
 		body := bodyOf(r)
 		s.mu.Lock()
 		s.requests = append(s.requests, received{r, peek(body), body})
 		s.mu.Unlock()
 		answer(w, received{r, peek(body), body})
-	}).URL
+	})
+	s.url, s.crash = server.URL, func() {
+		check(t, server.Listener.Close())
+		server.CloseClientConnections()
+	}
 	return s
 }
 

@@ -137,6 +137,11 @@ func (x *exchange) fail(ctx context.Context, err error) {
 	}
 	if x.request.Method == http.MethodGet {
 		failure.Fate = upstream.MayHaveRun // Whatever became of the GET, the request went out long ago.
+		if x.lastEvent == "" && x.out.begun() {
+			for _, reply := range x.session.failAccepted(&failure) {
+				x.out.event(sse.Event{Data: reply})
+			}
+		}
 	}
 
 	switch reply := x.session.Fail(x.awaited, &failure); {

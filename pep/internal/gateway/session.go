@@ -114,6 +114,21 @@ func (s *session) park(x *exchange) {
 	}
 }
 
+// failAccepted returns errors for the requests that got 202, and wait for a reply on a GET stream.
+func (s *session) failAccepted(failure *upstream.Failure) (replies [][]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r, t := range s.trails {
+		if t.owner != nil || len(t.events) > 0 {
+			continue
+		}
+		if reply := s.Fail(r, failure); reply != nil {
+			replies = append(replies, reply)
+		}
+	}
+	return replies
+}
+
 func (s *session) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,13 +10,10 @@ import (
 	"log/slog"
 	"net/http"
 	"os/exec"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
-	"github.com/gavel-mcp/gavel/pep/internal/sse"
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
@@ -64,43 +61,10 @@ type tenant struct {
 func New(config Config) *Server { return &Server{config: config, tenants: map[string]*tenant{}} }
 
 var (
-	legacyRevisions = []string{"2024-10-07", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"}
-
 	errUnknownSession = upstream.Refused(http.StatusNotFound, "The session has ended, or never began. Send initialize again, without Mcp-Session-Id.")
 	errNotBegun       = errors.New("its session did not begin")
 	errClosed         = upstream.Refused(http.StatusServiceUnavailable, "The gateway is shutting down.")
 )
-
-// Vet implements [upstream.Server].
-func (s *Server) Vet(r *upstream.Request) error {
-	id, version := r.Header.Get(upstream.HeaderSession), r.Header.Get(upstream.HeaderVersion)
-	switch posted := r.Method == http.MethodPost; {
-	case !posted && (r.Modern() || id == "" && version == ""):
-		return upstream.Refused(http.StatusMethodNotAllowed, "Start with a POST. Gavel speaks Streamable HTTP, and not the deprecated HTTP+SSE transport.")
-	case r.Method != http.MethodDelete && !accepts(r.Header, sse.MediaType), posted && !accepts(r.Header, upstream.MediaJSON):
-		return upstream.Refused(http.StatusNotAcceptable, "Accept must list %s and %s.", upstream.MediaJSON, sse.MediaType)
-	case r.Modern() && r.Message.Method == "":
-		return upstream.Refused(http.StatusBadRequest, "In this revision the server sends no requests, so the client sends no responses.")
-	case r.Modern():
-		return nil
-	case version != "" && !slices.Contains(legacyRevisions, version):
-		return upstream.Refused(http.StatusBadRequest, "%s %.40q is not a revision of MCP.", upstream.HeaderVersion, version)
-	case id == "" && (r.Message.Method != jsonrpc.MethodInitialize || !r.Message.ID.Present()):
-		return upstream.Refused(http.StatusBadRequest, "Send initialize first, and then the Mcp-Session-Id that it returns with every request.")
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if id != "" && s.live(id) == nil {
-		return errUnknownSession
-	}
-	return nil
-}
-
-func accepts(header http.Header, mediaType string) bool {
-	offered := strings.ToLower(strings.Join(header.Values("Accept"), ","))
-	family, _, _ := strings.Cut(mediaType, "/")
-	return offered == "" || strings.Contains(offered, mediaType) || strings.Contains(offered, family+"/*") || strings.Contains(offered, "*/*")
-}
 
 // Do implements [upstream.Server].
 func (s *Server) Do(ctx context.Context, r *upstream.Request) (*upstream.Response, error) {
