@@ -1,7 +1,6 @@
 package pep
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"github.com/gavel-mcp/gavel/pep/internal/child"
 	"github.com/gavel-mcp/gavel/pep/internal/lines"
 	"github.com/gavel-mcp/gavel/pep/internal/relay"
-	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
 const (
@@ -37,16 +35,10 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ser
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	toServer, noise := lines.NewWriter(process), lines.NewWriter(cmp.Or(server.Stderr, io.Discard))
 	conversation := relay.Start(p.config()).Duplex(relay.Pipes{
 		ToClient: toClient(out, stop),
-		Noise:    func(line []byte) { _, _ = noise.WriteLine(line) },
-		ToServer: func(o *relay.Outgoing) error {
-			if written, err := toServer.WriteLine(o.Text); err != nil {
-				return upstream.Unwritten(written)
-			}
-			return nil
-		},
+		Noise:    process.Noise,
+		ToServer: func(o *relay.Outgoing) error { return process.Send(o.Text) },
 	})
 
 	clientDone, serverDone := p.readClient(ctx, in, conversation, process.CloseInput), make(chan struct{})

@@ -130,14 +130,8 @@ func (b *Bridge) tell(o *relay.Outgoing, accepted func()) {
 func (b *Bridge) deliver(event sse.Event) {
 	event.Data = lines.Join(event.Data)
 	for _, m := range event.Messages() {
-		switch opening, id := b.opening.Load(), m.Envelope.ID(); {
-		case opening == nil || opening.Settled.Err() != nil || !id.Present():
-		case m.Method() != "":
-			opening.pass()
-		case id.Loose == opening.ID.Loose:
-			// Before the client has the reply, since its next message needs the header.
-			version, _ := jsonrpc.Text(m.Envelope.Child("result").Get("protocolVersion"))
-			b.setSession(upstream.HeaderVersion, version)
+		if opening := b.opening.Load(); opening != nil && opening.Settled.Err() == nil {
+			b.noteOpening(opening, m)
 		}
 		b.Duplex.FromServer(m)
 	}

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"crypto/rand"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -24,7 +23,10 @@ type listParams struct {
 // arguments must travel in headers too. If that fails, the server will say what the call lacks.
 func (b *Bridge) learnParams(ctx context.Context, call jsonrpc.Message) {
 	known := b.guard.Params
-	if arguments, _ := jsonrpc.ReadObject(call.Arguments); len(arguments) == 0 || known.Knows(call.Tool) {
+	if known.Knows(call.Tool) {
+		return
+	}
+	if arguments, _ := jsonrpc.ReadObject(call.Arguments); len(arguments) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, b.guard.Timeout)
@@ -56,7 +58,7 @@ func (b *Bridge) learnParams(ctx context.Context, call jsonrpc.Message) {
 
 // listPage returns the result, or nil. Nothing of it goes to the client.
 func (b *Bridge) listPage(ctx context.Context, params listParams) jsonrpc.Object {
-	text := jsonrpc.Request(jsonrpc.ParseID(jsonrpc.Encode(rand.Text())), jsonrpc.MethodList, jsonrpc.Encode(params))
+	text := jsonrpc.Request(jsonrpc.RandomID(), jsonrpc.MethodList, jsonrpc.Encode(params))
 	m, fault := jsonrpc.ReadClient(text)
 	if fault != nil {
 		return nil

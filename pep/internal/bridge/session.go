@@ -22,6 +22,18 @@ type opening struct {
 	pass     context.CancelFunc
 }
 
+// noteOpening looks at a message that comes while initialize is unanswered, before the client has it.
+func (b *Bridge) noteOpening(opening *opening, m jsonrpc.Received) {
+	switch id := m.Envelope.ID(); {
+	case !id.Present():
+	case m.Method() != "":
+		opening.pass()
+	case id.Loose == opening.ID.Loose:
+		version, _ := jsonrpc.Text(m.Envelope.Child("result").Get("protocolVersion"))
+		b.setSession(upstream.HeaderVersion, version)
+	}
+}
+
 // endSession tells the server, if there is a session.
 func (b *Bridge) endSession() {
 	request := b.request(http.MethodDelete, nil)

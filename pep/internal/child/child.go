@@ -2,6 +2,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,9 @@ import (
 	"os/exec"
 	"sync/atomic"
 	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/lines"
+	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
 const (
@@ -22,13 +26,14 @@ const (
 	drainBytes = 1 << 20
 )
 
-// Process is a running server. Reading and writing it use its standard output and input.
+// Process is a running server. Reading it reads its standard output.
 type Process struct {
-	cmd           *exec.Cmd
-	group         *group
-	input, output *os.File
-	exited        chan struct{}
-	killed        atomic.Bool
+	cmd             *exec.Cmd
+	group           *group
+	input, output   *os.File
+	messages, noise *lines.Writer
+	exited          chan struct{}
+	killed          atomic.Bool
 	// waited and drained are what Read has spent and taken since the kill.
 	waited  time.Duration
 	drained int
@@ -54,6 +59,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		return nil, errors.Join(err, input.Close(), output.Close())
 	}
 	p := &Process{cmd: cmd, group: group, input: input, output: output, exited: make(chan struct{})}
+	p.messages, p.noise = lines.NewWriter(input), lines.NewWriter(cmp.Or(cmd.Stderr, io.Discard))
 	go func() {
 		_ = cmd.Wait() // Stop reads the result from cmd.ProcessState.
 		close(p.exited)
@@ -61,7 +67,19 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) Write(data []byte) (int, error) { return p.input.Write(data) }
+// Send writes one line to the server. Its error is an [upstream.Failure].
+func (p *Process) Send(line []byte) error {
+	switch written, err := p.messages.WriteLine(line); {
+	case err == nil:
+		return nil
+	case written == 0:
+		return upstream.ErrNotReading
+	}
+	return upstream.Failed("The MCP server stopped reading in the middle of the request.")
+}
+
+// Noise adds a line that no client is to have to the server's standard error.
+func (p *Process) Noise(line []byte) { _, _ = p.noise.WriteLine(line) }
 
 // Read closes the output at its first error.
 func (p *Process) Read(data []byte) (int, error) {

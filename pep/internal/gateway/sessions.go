@@ -39,17 +39,21 @@ func nameOf(id string) string {
 // of returns a request's session. One that is in none gets a conversation to itself.
 func (t *sessions) of(r *upstream.Request) *session {
 	id := r.Header.Get(upstream.HeaderSession)
-	if s, found := t.issued.Get(nameOf(id)); found {
+	name := nameOf(id)
+	if s, found := t.issued.Get(name); found {
+		return s
+	}
+	if id == "" || r.Modern() {
+		s := t.newSession()
+		s.alone = true
+		return s
+	}
+	if s, found := t.claimed.Get(name); found {
 		return s
 	}
 	s := t.newSession()
-	s.alone = id == "" || r.Modern()
-	if s.alone {
-		return s
-	}
-	t.claimed.ContainsOrAdd(nameOf(id), s)
-	if known, found := t.claimed.Get(nameOf(id)); found {
-		return known
+	if raced, found, _ := t.claimed.PeekOrAdd(name, s); found {
+		return raced
 	}
 	return s
 }

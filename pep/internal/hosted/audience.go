@@ -29,16 +29,10 @@ func (s *session) route(m jsonrpc.Received) (c *channel) {
 	defer s.mu.Unlock()
 	id := m.Envelope.ID()
 	isReply := m.Method() == "" && id.Present()
-	token := jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress))
-	hasToken := func(c *channel, _ bool) bool { return token.Present() && c.progress.Exact == token.Exact }
-	switch c = s.newest(hasToken); {
-	case isReply:
+	if isReply {
 		c = s.asker(id)
-	case c != nil:
-	case slices.ContainsFunc(s.channels, func(c *channel) bool { return hasToken(c, false) && c.state().cut }):
-		// What swamped one stream does not move on to the next.
-	default:
-		c = s.audience(m.Method()) // A task's progress goes on after its call is answered.
+	} else {
+		c = s.recipient(m)
 	}
 	if c == nil {
 		return nil
@@ -55,6 +49,19 @@ func (s *session) asker(id jsonrpc.ID) *channel {
 		return c
 	}
 	return s.newest(func(c *channel, _ bool) bool { return c.request.Loose == id.Loose })
+}
+
+// recipient returns the channel for a message that is not a reply, or nil.
+func (s *session) recipient(m jsonrpc.Received) *channel {
+	if token := jsonrpc.ParseID(m.Envelope.Child("params").Get(jsonrpc.KeyProgress)); token.Present() {
+		if c := s.newest(func(c *channel, _ bool) bool { return c.progress.Exact == token.Exact }); c != nil {
+			return c
+		}
+		if slices.ContainsFunc(s.channels, func(c *channel) bool { return c.progress.Exact == token.Exact && c.state().cut }) {
+			return nil // What swamped one stream does not move on to the next.
+		}
+	}
+	return s.audience(m.Method()) // A task's progress goes on after its call is answered.
 }
 
 // audience picks the stream for a message that does not say which request it belongs to.

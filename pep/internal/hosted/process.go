@@ -3,7 +3,6 @@ package hosted
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"os/exec"
 
@@ -19,8 +18,6 @@ const maxOwnWrites = 1024
 // process is one run of the command.
 type process struct {
 	child *child.Process
-	input *lines.Writer
-	noise *lines.Writer
 	// writing is a lock that can be given up on. Its waiters go in the order that they came.
 	writing   chan struct{}
 	ownWrites chan struct{}
@@ -30,18 +27,11 @@ type process struct {
 }
 
 func startProcess(cmd *exec.Cmd) (*process, error) {
-	stderr := cmd.Stderr
-	if stderr == nil {
-		stderr = io.Discard
-	}
 	started, err := child.Start(cmd)
 	if err != nil {
 		return nil, upstream.Refused(0, "The MCP server could not be started: %v.", err)
 	}
-	p := &process{
-		child: started, input: lines.NewWriter(started), noise: lines.NewWriter(stderr),
-		writing: make(chan struct{}, 1), ownWrites: make(chan struct{}, maxOwnWrites),
-	}
+	p := &process{child: started, writing: make(chan struct{}, 1), ownWrites: make(chan struct{}, maxOwnWrites)}
 	p.wanted, p.stop = context.WithCancelCause(context.Background())
 	return p, nil
 }
@@ -53,7 +43,7 @@ func (p *process) run(maxMessage int, logger *slog.Logger, take func(jsonrpc.Rec
 		defer close(drained)
 		lines.EachFromServer(p.child, maxMessage, func(m jsonrpc.Received) {
 			if m.Form == jsonrpc.Noise {
-				_, _ = p.noise.WriteLine(m.Text)
+				p.child.Noise(m.Text)
 			} else {
 				take(m)
 			}
@@ -84,11 +74,7 @@ func (p *process) write(ctx context.Context, message []byte) error {
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-p.writing }()
-		written, err := p.input.WriteLine(lines.Join(message))
-		if err != nil {
-			err = upstream.Unwritten(written)
-		}
-		result <- err
+		result <- p.child.Send(lines.Join(message))
 	}()
 	select {
 	case err := <-result:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"io"
 	"net/http"
 	"slices"
@@ -53,7 +52,7 @@ type alias struct {
 }
 
 func newAlias(theirs jsontext.Value) alias {
-	return alias{theirs.Clone(), jsonrpc.ParseID(jsonrpc.Encode(rand.Text()))}
+	return alias{theirs.Clone(), jsonrpc.RandomID()}
 }
 
 func newShared(p *process) *shared {
@@ -131,7 +130,7 @@ func (s *shared) fromServer(m jsonrpc.Received) {
 			return len(s.callers) > aliasesEach
 		})
 	case method == methodLog || method == "" && !id.Present():
-		_, _ = s.process.noise.WriteLine(m.Text) // It could be about any caller.
+		s.process.child.Noise(m.Text) // It could be about any caller.
 	}
 }
 

@@ -1,6 +1,7 @@
 package jsonrpc
 
 import (
+	"crypto/rand"
 	"math"
 	"math/big"
 	"strconv"
@@ -61,6 +62,9 @@ func ParseID(raw jsontext.Value) ID {
 	}
 	return id
 }
+
+// RandomID returns an id that no peer can guess.
+func RandomID() ID { return ParseID(Encode(rand.Text())) }
 
 // Present reports whether there is an id.
 func (id ID) Present() bool { return id.Raw != nil }

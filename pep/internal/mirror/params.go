@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	paramPrefix = "Mcp-Param-"
-	annotation  = "x-mcp-header"
+	annotation = "x-mcp-header"
 
 	maxTools       = 1 << 14
 	maxSchemaDepth = 32
@@ -57,7 +56,7 @@ func (p *Params) Forget() { p.tools.Purge() }
 
 func bindings(schema jsonrpc.Object, path []string) (found []binding) {
 	if name, _ := jsonrpc.Text(schema.Get(annotation)); len(path) > 0 && httpguts.ValidHeaderFieldName(name) {
-		found = append(found, binding{paramPrefix + name, path})
+		found = append(found, binding{upstream.ParamPrefix + name, path})
 	}
 	if len(path) < maxSchemaDepth {
 		for _, property := range schema.Child("properties") {

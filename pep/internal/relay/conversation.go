@@ -67,7 +67,7 @@ func (c *Conversation) Judge(o *Outgoing) []byte {
 	response, err := c.guard.decide(c.Session, o.Message)
 	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
 		o.Request.allowed, o.Request.handle = true, response.GetHandle()
-	} else if c.pending.take(o.Request) {
+	} else if c.pending.take(o.Request, false) {
 		return refusal(o.Message, response, err)
 	}
 	return nil
@@ -102,11 +102,7 @@ func (c *Conversation) Fail(r *Request, failure *upstream.Failure) []byte {
 	if r == nil {
 		return nil
 	}
-	remove := c.pending.take
-	if failure.Fate == upstream.MayHaveRun {
-		remove = c.pending.abandon
-	}
-	removed := remove(r)
+	removed := c.pending.take(r, failure.Fate == upstream.MayHaveRun)
 	if removed || failure.Fate == upstream.Undelivered {
 		c.report(r, outcomeOfFate[failure.Fate])
 	}
@@ -118,7 +114,7 @@ func (c *Conversation) Fail(r *Request, failure *upstream.Failure) []byte {
 
 // Hangup cancels a request, as closing its response does in modern revisions.
 func (c *Conversation) Hangup(r *Request) {
-	if c.pending.abandon(r) {
+	if c.pending.take(r, true) {
 		c.report(r, gavelv1.Outcome_OUTCOME_CANCELLED)
 	}
 }

@@ -78,24 +78,13 @@ func (p *pending) forward(r *Request) bool {
 }
 
 // take removes a request, and reports whether it was still there.
-func (p *pending) take(r *Request) bool {
+func (p *pending) take(r *Request, replyMayCome bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.find(r.ID) != r {
 		return false
 	}
-	p.remove(r)
-	return true
-}
-
-// abandon is take for a request whose reply may still come.
-func (p *pending) abandon(r *Request) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.find(r.ID) != r {
-		return false
-	}
-	p.giveUp(r)
+	p.giveUp(r, replyMayCome)
 	return true
 }
 
@@ -106,13 +95,13 @@ func (p *pending) cancel(id jsonrpc.ID) (r *Request, forwarded bool) {
 	if r = p.find(id); r == nil {
 		return nil, false
 	}
-	p.giveUp(r)
+	p.giveUp(r, true)
 	return r, r.forwarded
 }
 
-func (p *pending) giveUp(r *Request) {
+func (p *pending) giveUp(r *Request, replyMayCome bool) {
 	p.remove(r)
-	if r.forwarded {
+	if replyMayCome && r.forwarded {
 		p.doubt(r.ID)
 	}
 }

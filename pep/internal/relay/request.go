@@ -39,8 +39,7 @@ type receipt struct {
 }
 
 func newRequest(m jsonrpc.Message) *Request {
-	free := m.Method != jsonrpc.MethodCall
-	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, allowed: free, forwarded: free}
+	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, forwarded: m.Method != jsonrpc.MethodCall}
 	r.Settled, r.settle = context.WithCancel(context.Background())
 	r.written, r.wrote = context.WithCancel(context.Background())
 	return r

@@ -23,7 +23,7 @@ var (
 
 // isMCP leaves out Mcp-Session_Id, which servers in the CGI tradition would read as Mcp-Session-Id.
 func isMCP(name string) bool {
-	return strings.HasPrefix(name, "Mcp-Param-") || strings.HasPrefix(name, "Mcp-") && !strings.Contains(name, "_")
+	return strings.HasPrefix(name, upstream.ParamPrefix) || strings.HasPrefix(name, "Mcp-") && !strings.Contains(name, "_")
 }
 
 func forServer(from http.Header) http.Header {
@@ -72,6 +72,6 @@ func fixedHeader(given http.Header, user *url.Userinfo) (http.Header, error) {
 }
 
 func isProtocolState(name string) bool {
-	return strings.HasPrefix(name, "Mcp-Param-") ||
+	return strings.HasPrefix(name, upstream.ParamPrefix) ||
 		slices.Contains([]string{upstream.HeaderSession, upstream.HeaderVersion, upstream.HeaderMethod, upstream.HeaderName}, name)
 }

@@ -53,14 +53,6 @@ func Refused(status int, format string, args ...any) *Failure {
 // ErrNotReading is for a request that a command could not be sent a byte of.
 var ErrNotReading = Refused(0, "The MCP server has stopped reading, so the request could not be sent.")
 
-// Unwritten returns the failure of a write to a command that ended after so many bytes.
-func Unwritten(written int) *Failure {
-	if written == 0 {
-		return ErrNotReading
-	}
-	return Failed("The MCP server stopped reading in the middle of the request.")
-}
-
 // ErrNoReply is for a stream that ends in good order, but too soon.
 var ErrNoReply = Failed("The MCP server ended its stream before it answered.")
 

@@ -17,6 +17,8 @@ const (
 	HeaderMethod    = "Mcp-Method"
 	HeaderName      = "Mcp-Name"
 	HeaderLastEvent = "Last-Event-Id"
+	// ParamPrefix starts the name of each header that repeats an argument.
+	ParamPrefix = "Mcp-Param-"
 )
 
 // MediaJSON is the Content-Type of a single message.
