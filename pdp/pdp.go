@@ -3,23 +3,29 @@ package pdp
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/history"
 	"github.com/gavel-mcp/gavel/pdp/internal/inprocess"
+	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	"github.com/gavel-mcp/gavel/pdp/internal/reload"
 	"github.com/gavel-mcp/gavel/pdp/internal/service"
-	"github.com/gavel-mcp/gavel/pdp/internal/sqlite"
+	"github.com/gavel-mcp/gavel/pdp/internal/store"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -31,91 +37,122 @@ const (
 
 // Options configure [Open].
 type Options struct {
-	// Policy is the path of a policy file, which is reloaded when it changes. Without one, every
-	// call is refused, and the AdminService still works.
+	// Policy is the path of a policy file, or of a folder of NAME/policy.json. Each is reloaded when
+	// it changes. Without one, every call is refused, and the AdminService still works.
 	Policy string
-	// State is the folder for totals and the decision log. It is created if need be, and any
-	// number of processes may share it. Required.
+	// State is where totals, blocks and decisions are kept: a folder, which is created if need be, or
+	// a redis:// or rediss:// URL. Any number of processes may share it. Required.
 	State string
-	// DecisionLog, if set, receives the decision log in place of the state folder.
+	// DecisionLog, if set, receives the decision log in place of LogFolder.
 	DecisionLog io.Writer
 	// MaxArguments is the largest arguments_json that is judged, in bytes. Zero means 16 MiB.
 	MaxArguments int
 	// Logger is told of reloads, the policy's warnings, and failures. Nil means [slog.Default].
 	Logger *slog.Logger
+
+	// Access is the path of an access file, which is reloaded when it changes. With one, every RPC to
+	// [PDP.Serve] needs a credential, and each grant has its own policies.
+	Access string
+	// LogFolder is where the decision log's files go. Empty means the state folder or, if the state
+	// is in Redis, nowhere: the history there is then the only record.
+	LogFolder string
+	// TLS is for [PDP.Serve]. Nil serves without.
+	TLS *tls.Config
+	// StateTLS is called for each connection to a rediss:// URL. Nil trusts the system's authorities.
+	StateTLS func() *tls.Config
 }
 
 // PDP is a running decision service. It is safe for concurrent use.
 type PDP struct {
+	config    *service.Config
 	decisions *service.Decisions
-	admin     *service.Admin
 	conn      *inprocess.Conn
+	tls       *tls.Config
+	stopping  atomic.Bool
 	close     func() error
 }
 
-// Open loads the policy and opens the state. For an invalid policy it returns a
-// *translate.InvalidError, and creates nothing.
+// Open loads the files and opens the state. For an invalid policy file it returns a
+// *translate.InvalidError, and creates nothing. A Redis that is away is no error: calls are refused
+// until it answers.
 func Open(options Options) (*PDP, error) {
-	logger := cmp.Or(options.Logger, slog.Default())
-	var policy *policyfile.File
-	if options.Policy != "" {
-		var err error
-		if policy, err = policyfile.Open(options.Policy, logger); err != nil {
-			return nil, err
-		}
+	c := &service.Config{Logger: cmp.Or(options.Logger, slog.Default()), MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments)}
+	if err := loadFiles(c, options); err != nil {
+		return nil, err
 	}
-	database, err := openState(options.State)
+	closeState, err := openState(c, options)
 	if err != nil {
 		return nil, err
 	}
+	p := &PDP{config: c, decisions: service.NewDecisions(c), conn: inprocess.New(c.AdmitLocal), tls: options.TLS}
+	c.Metrics = metrics.New(p.snapshot)
+	p.register(p.conn)
 
-	store := counter.WithCache(database, time.Now)
-	admin := &service.Admin{Store: store}
-	files := decisionlog.NewFiles(options.State, logFileSize, logFilesKept)
-	if options.DecisionLog == nil {
-		options.DecisionLog, admin.LogDir = files, options.State
-	}
-	config := service.Config{
-		Policy:       func() *policyfile.Policy { return nil },
-		Store:        store,
-		Log:          decisionlog.New(options.DecisionLog),
-		Logger:       logger,
-		MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments),
-	}
 	ctx, stop := context.WithCancel(context.Background())
+	c.Blocks.Refresh(ctx)
 	var following sync.WaitGroup
-	if policy != nil {
-		config.Policy = policy.Current
-		following.Go(func() { policy.Follow(ctx) })
+	following.Go(func() { c.Policies.Follow(ctx) })
+	following.Go(func() { c.Blocks.Follow(ctx) })
+	following.Go(func() { c.History.Run(ctx) })
+	if c.Access != nil {
+		following.Go(func() { c.Access.Follow(ctx) })
 	}
-
-	p := &PDP{decisions: service.NewDecisions(config), admin: admin, conn: inprocess.New()}
 	p.close = sync.OnceValue(func() error {
 		stop()
 		following.Wait()
-		return errors.Join(store.Close(), files.Close())
+		return closeState()
 	})
-	p.register(p.conn)
 	return p, nil
 }
 
-func openState(dir string) (*sqlite.Store, error) {
-	if dir == "" {
-		return nil, errors.New("a state folder is required")
+func loadFiles(c *service.Config, options Options) (err error) {
+	c.Files = reload.NewGroup(c.Logger)
+	if c.Policies, err = policyfile.Open(options.Policy, c.Files); err != nil || options.Access == "" {
+		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("creating the state folder: %w", err)
+	c.Access = reload.New(c.Files, access.Source(options.Access))
+	return c.Access.Load()
+}
+
+func openState(c *service.Config, options Options) (closeState func() error, err error) {
+	if store.IsURL(options.State) {
+		host, _ := os.Hostname() // The pid alone still tells replicas apart.
+		c.Replica = fmt.Sprintf("%s/%d", host, os.Getpid())
+	} else {
+		c.StateFolder = options.State
 	}
-	return sqlite.Open(filepath.Join(dir, "gavel.db"), time.Now)
+	if c.Store, err = store.Open(options.State, options.StateTLS); err != nil {
+		return nil, err
+	}
+	c.Totals, c.Blocks, c.History = counter.WithCache(c.Store, time.Now), block.NewCopy(c.Store, c.Logger), history.NewWriter(c.Store, c.Logger)
+
+	folder := cmp.Or(options.LogFolder, c.StateFolder)
+	files := decisionlog.NewFiles(folder, logFileSize, logFilesKept)
+	log := cmp.Or(options.DecisionLog, io.Discard)
+	if options.DecisionLog == nil && folder != "" {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return nil, errors.Join(fmt.Errorf("creating the decision log's folder: %w", err), c.Store.Close())
+		}
+		log = files
+	}
+	c.Log = decisionlog.New(io.MultiWriter(log, c.History))
+	return func() error {
+		c.History.Close()
+		return errors.Join(c.Store.Close(), files.Close())
+	}, nil
 }
 
 func (p *PDP) register(server grpc.ServiceRegistrar) {
 	gavelv1.RegisterDecisionServiceServer(server, p.decisions)
-	gavelv1.RegisterAdminServiceServer(server, p.admin)
+	gavelv1.RegisterAdminServiceServer(server, &service.Admin{Config: p.config})
 }
 
-// Conn returns a connection, within this process, for the clients in package gavelv1.
+// Conn returns a connection, within this process, for the clients in package gavelv1. A call on it
+// may do anything, unless it has the metadata "authorization", which is then checked as over gRPC.
 func (p *PDP) Conn() grpc.ClientConnInterface { return p.conn }
 
-// Close stops reloading and closes the state. Calls after it are refused.
+// Reload has the policies and the access file read again, even if they look unchanged. It does not wait.
+func (p *PDP) Reload() { p.config.Files.Force() }
+
+// Close stops reloading, sends the last decisions to the history and closes the state. Calls after it are refused.
 func (p *PDP) Close() error { return p.close() }

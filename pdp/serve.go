@@ -5,10 +5,15 @@ import (
 	"net"
 	"time"
 
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/tap"
 
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
@@ -17,16 +22,36 @@ const (
 	// requestOverhead is room for a request's other fields beside its arguments.
 	requestOverhead = 4 << 20
 	// drainTime is how long calls under way get to finish at shutdown.
-	drainTime = 5 * time.Second
+	drainTime     = 5 * time.Second
+	handshakeTime = 10 * time.Second
+	maxMetadata   = 1 << 20
+	// connectionAge makes clients show their certificates again, and look for new replicas.
+	connectionAge = 10 * time.Minute
 )
 
-// Serve answers gRPC on listener, with health checks and reflection, until ctx ends. It
-// authenticates nobody and believes the grant that a request names, so listen on loopback only.
+// Serve answers gRPC on listener, with health checks and reflection, until ctx ends. Without
+// [Options.Access] it authenticates nobody and believes the grant that a request names, and without
+// [Options.TLS] tokens travel in the clear. Unless it has both, listen on loopback only.
 func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
-	server := grpc.NewServer(
-		grpc.MaxRecvMsgSize(p.decisions.MaxArguments+requestOverhead),
+	options := []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(p.config.MaxArguments + requestOverhead),
+		// A tap runs before a request's message is read, so a stranger cannot have large ones buffered.
+		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
+			return p.config.Admit(ctx, info.FullMethodName, info.Header)
+		}),
 		grpc.StreamInterceptor(endStreamsWith(ctx)),
-	)
+		grpc.ConnectionTimeout(handshakeTime),
+		grpc.MaxHeaderListSize(maxMetadata),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.StatsHandler(otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.Any(filters.MethodName("Decide"), filters.MethodName("FilterTools"))))),
+	}
+	// Pings free what a laptop that went to sleep had open.
+	liveness := keepalive.ServerParameters{Time: time.Minute}
+	if p.tls != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(p.tls)))
+		liveness.MaxConnectionAge, liveness.MaxConnectionAgeGrace = connectionAge, time.Minute
+	}
+	server := grpc.NewServer(append(options, grpc.KeepaliveParams(liveness))...)
 	p.register(server)
 	reflection.Register(server)
 	checks := health.NewServer()
@@ -40,6 +65,7 @@ func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
+	p.stopping.Store(true)
 	checks.Shutdown()
 	defer time.AfterFunc(drainTime, server.Stop).Stop()
 	server.GracefulStop()

@@ -32,6 +32,9 @@ type Gateway struct {
 	SessionIdle time.Duration
 	// ShutdownTimeout is how long requests under way get to finish. Zero means 20 s.
 	ShutdownTimeout time.Duration
+	// Authenticate makes every request show a grant's bearer token, which the decision service checks.
+	// Sessions and tasks then belong to the grant that made them. [Options.Grant], if set, is the only one admitted.
+	Authenticate bool
 }
 
 // Route is one MCP server behind a gateway. It has either a Command or a Remote.
@@ -46,9 +49,8 @@ type Route struct {
 	Remote  *Remote
 }
 
-// ServeGateway serves MCP over Streamable HTTP on listener, with /healthz and /readyz. It
-// authenticates nobody. When ctx ends it lets the requests under way finish, ends every process and
-// returns nil. It closes listener.
+// ServeGateway serves MCP over Streamable HTTP on listener, with /healthz and /readyz. When ctx ends
+// it lets the requests under way finish, ends every process and returns nil. It closes listener.
 func (p *Proxy) ServeGateway(ctx context.Context, listener net.Listener, g Gateway) error {
 	routes, configs, err := p.routes(g)
 	if err != nil {
@@ -58,7 +60,7 @@ func (p *Proxy) ServeGateway(ctx context.Context, listener net.Listener, g Gatew
 		route.Guard = relay.Start(configs[i])
 		configs[i].Logger.Info("serving", "path", strings.Join(route.Paths, ","))
 	}
-	p.options.Logger.Info("listening", "address", listener.Addr().String(), "tls", g.TLS != nil)
+	p.options.Logger.Info("listening", "address", listener.Addr().String(), "tls", g.TLS != nil, "tokens", g.Authenticate)
 	return gateway.Serve(ctx, listener, gateway.Config{
 		Routes:  routes,
 		Callers: gateway.Callers{Hosts: lowered(g.Hosts), Origins: lowered(g.Origins)},
@@ -73,7 +75,7 @@ func (p *Proxy) routes(g Gateway) (routes []*gateway.Route, configs []relay.Conf
 	taken := map[string]bool{}
 	for _, given := range g.Routes {
 		config := p.config()
-		config.Server = cmp.Or(given.Server, config.Server)
+		config.Server, config.Tokens = cmp.Or(given.Server, config.Server), g.Authenticate
 		config.Logger = config.Logger.With("server", config.Server)
 		route := &gateway.Route{Paths: given.Paths, SeesNoHeaders: given.Command != nil}
 		switch {

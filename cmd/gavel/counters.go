@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,14 +12,8 @@ import (
 )
 
 func countersCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "counters",
-		Short: "List or reset the totals of limits",
-		Example: `  gavel counters list
-  gavel counters reset --counter refunded`,
-		Args: takes(cobra.NoArgs, "list or reset"),
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := commandGroup("counters", "List or reset the totals of limits", `  gavel counters list
+  gavel counters reset --counter refunded`)
 	cmd.AddCommand(listCountersCommand(), resetCountersCommand())
 	return cmd
 }
@@ -38,7 +31,7 @@ func listCountersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "Show each total in its current window",
-		Long:  "List shows the totals in the state folder, whichever policy charged them.",
+		Long:  "List shows the totals in the state, whichever policy charged them.",
 		Example: `  gavel counters list
   gavel counters list --pdp 127.0.0.1:9470 --grant ci --json`,
 		Args: takes(cobra.NoArgs, "only flags"),
@@ -56,7 +49,7 @@ func listCountersCommand() *cobra.Command {
 		case *asJSON:
 			return printMessage(cmd.OutOrStdout(), list)
 		case len(list.GetCounters()) == 0:
-			cmd.PrintErrf("No totals in a current window at %s.\n", printable(cmp.Or(service.address, service.State)))
+			cmd.PrintErrf("No totals in a current window at %s.\n", printable(service.place()))
 			return nil
 		}
 		rows := [][]string{{"COUNTER", "TOTAL", "MAX", "WINDOW", "RESETS", "SCOPE", "SERVER", "GRANT", "SESSION", "POLICY"}}

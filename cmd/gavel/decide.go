@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,7 +16,7 @@ import (
 
 func decideCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "decide (--policy FILE | --pdp ADDRESS) TOOL [ARGS_JSON]",
+		Use:   "decide (--policy PATH | --pdp ADDRESS) TOOL [ARGS_JSON]",
 		Short: "Show what the policy answers to one call",
 		Long: `Decide judges one call, and runs no tool. It charges and logs nothing unless --charge is given.
 The exit status is 0 if the call is allowed and 1 if it is refused.`,
@@ -30,7 +31,7 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 	)
 	service.flags(cmd)
 	cmd.Flags().StringVar(&request.Server, "server", "default", "the server's `name`")
-	cmd.Flags().StringVar(&request.Grant, "grant", "local", "the caller's `name`")
+	cmd.Flags().StringVar(&request.Grant, "grant", "", "the caller's `name` (default: the grant of "+tokenVariable+", or else local)")
 	cmd.Flags().StringVar(&request.Session, "session", "", "the session's `id`")
 	charge := cmd.Flags().Bool("charge", false, "charge the limits and log the decision, as for a real call")
 	asJSON := jsonFlag(cmd)
@@ -74,7 +75,7 @@ func printDecision(out io.Writer, request *gavelv1.DecideRequest, decision *gave
 	}
 	if len(decision.GetLimits()) > 0 {
 		// A proxy's totals are under its own server name, which is easily forgotten here.
-		rows = append(rows, []string{"  totals", fmt.Sprintf("of --server %s --grant %s", request.GetServer(), request.GetGrant())})
+		rows = append(rows, []string{"  totals", fmt.Sprintf("of --server %s --grant %s", request.GetServer(), cmp.Or(decision.GetGrant(), request.GetGrant(), "local"))})
 	}
 	return printTable(out, rows)
 }

@@ -16,9 +16,18 @@ const envPrefix = "GAVEL_"
 
 // overriddenBy names, for a flag, those whose use on the command line silences its variable.
 var overriddenBy = map[string][]string{
-	"policy": {"pdp"}, "state": {"pdp"}, "pdp": {"policy", "state"},
+	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "pdp": {"policy", "state", "access"},
 	"counter": {"all"}, "server": {"all", "config"}, "grant": {"all"},
 	"upstream": {"config"}, "config": {"upstream"}, "header": {"config"},
+}
+
+const typedOnly = "typed only"
+
+// withoutVariables is for flags whose variables mean something else to another command.
+func withoutVariables(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{typedOnly: {}}
+	}
 }
 
 // applyEnvironment gives each flag that was not typed the value of its variable.
@@ -28,7 +37,7 @@ func applyEnvironment(flags *pflag.FlagSet) error {
 		name := envPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(name)
 		_, builtIn := flag.Annotations[cobra.FlagSetByCobraAnnotation]
-		if value == "" || builtIn || flag.Changed || slices.ContainsFunc(overriddenBy[flag.Name], flags.Changed) {
+		if _, typed := flag.Annotations[typedOnly]; value == "" || builtIn || typed || flag.Changed || slices.ContainsFunc(overriddenBy[flag.Name], flags.Changed) {
 			return
 		}
 		if err := flag.Value.Set(value); err != nil {

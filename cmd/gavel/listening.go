@@ -3,9 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"strings"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/gavel-mcp/gavel/cmd/internal/certs"
 	"github.com/gavel-mcp/gavel/pep"
 )
 
@@ -21,8 +22,9 @@ const defaultGateway = "127.0.0.1:9471"
 // listening is the flags that make a proxy an HTTP gateway.
 type listening struct {
 	pep.Gateway
-	address, certificate, key string
-	insecure                  bool
+	address  string
+	files    certs.Files
+	insecure bool
 	// needListen has the flags that mean nothing on stdio.
 	needListen *pflag.FlagSet
 }
@@ -32,8 +34,7 @@ func (l *listening) flags(flags *pflag.FlagSet) {
 	l.needListen = pflag.NewFlagSet("", pflag.ContinueOnError)
 	own := l.needListen
 	own.BoolVar(&l.insecure, "insecure", false, "listen beyond loopback, although callers are not authenticated")
-	own.StringVar(&l.certificate, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
-	own.StringVar(&l.key, "tls-key", "", "the PEM `file` with that certificate's private key")
+	serverFlags(own, &l.files)
 	own.StringSliceVar(&l.Hosts, "allow-host", nil, "a host `name` that clients may use for the gateway; may be repeated")
 	own.StringSliceVar(&l.Origins, "allow-origin", nil, "the `origin` of a web page that may call the gateway; may be repeated")
 	own.IntVar(&l.MaxSessions, "max-sessions", 64, "the most sessions, each with its own process, for one command")
@@ -66,8 +67,11 @@ func (l *listening) checkAddress() error {
 	if err != nil {
 		return fmt.Errorf("--listen takes a port or an address, such as %s, not %q", defaultGateway, l.address)
 	}
-	if host = cmp.Or(host, "127.0.0.1"); !isLoopback(host) && !l.insecure {
-		return fmt.Errorf("--listen %q is not a loopback address, and the gateway authenticates nobody: whoever reaches it can use the servers. If something else guards it, add --insecure", l.address)
+	if host = cmp.Or(host, "127.0.0.1"); !isLoopback(host) && !l.insecure && !l.Authenticate {
+		return fmt.Errorf("--listen %q is not a loopback address, and the gateway authenticates nobody: whoever reaches it can use the servers. Give it grants, with --access or with --pdp and a gateway key in %s. If something else guards it, add --insecure", l.address, tokenVariable)
+	}
+	if !isLoopback(host) && l.Authenticate && !l.files.Given() {
+		slog.Warn("tokens reach this gateway without TLS; give --tls-cert, unless something in front of it has TLS")
 	}
 	if l.address = net.JoinHostPort(host, port); net.ParseIP(host) == nil {
 		l.Hosts = append(l.Hosts, host)
@@ -96,25 +100,12 @@ func (l *listening) checkCallers() error {
 }
 
 func (l *listening) loadCertificate() error {
-	switch {
-	case l.certificate == "" && l.key == "":
-		return nil
-	case l.certificate == "" || l.key == "":
-		return errors.New("give both --tls-cert and --tls-key")
+	source, err := serverCertificates(l.files)
+	if source == nil || err != nil {
+		return err
 	}
-	chain, err := readUserFile(l.certificate)
-	if err != nil {
-		return fmt.Errorf("--tls-cert: %w", err)
-	}
-	key, err := readUserFile(l.key)
-	if err != nil {
-		return fmt.Errorf("--tls-key: %w", err)
-	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	l.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	pair := source.Current().Certificates[0]
+	l.TLS = source.Server()
 	l.Hosts = append(l.Hosts, pair.Leaf.DNSNames...)
 	for _, address := range pair.Leaf.IPAddresses {
 		l.Hosts = append(l.Hosts, address.String())

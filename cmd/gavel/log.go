@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,10 +19,10 @@ func logCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log",
 		Short: "Show the newest decisions",
-		Long:  "Log shows the newest decisions in the state folder, oldest first, each with how the call ended.",
+		Long:  "Log shows the newest decisions of every process that shares the state, oldest first, each with how the call ended.",
 		Example: `  gavel log
   gavel log --effect deny --tool create_refund -n 10
-  gavel log --json`,
+  gavel log --pdp gavel.example.com:9470 --follow --json`,
 		Args: takes(cobra.NoArgs, "only flags"),
 	}
 	var (
@@ -37,11 +36,15 @@ func logCommand() *cobra.Command {
 	flags.StringVar(&request.Tool, "tool", "", "only calls of the tool of this `name`")
 	flags.StringVar(&request.Effect, "effect", "", "only this `effect`: allow, deny or limit")
 	flags.Uint32VarP(&request.Limit, "limit", "n", 50, "the `number` of decisions to show")
+	follow := flags.BoolP("follow", "f", false, "go on to show decisions as they are made")
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if request.GetLimit() == 0 {
 			return errors.New("--limit must be at least 1")
+		}
+		if *follow {
+			return followLog(cmd, &service, &request, *asJSON)
 		}
 		list, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ListDecisionsResponse, error) {
 			return gavelv1.NewAdminServiceClient(conn).ListDecisions(ctx, &request)
@@ -49,12 +52,10 @@ func logCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if damaged := list.GetUnreadableLines(); damaged > 0 {
-			cmd.PrintErrf("Damaged lines passed over: %d\n", damaged)
-		}
+		printGaps(cmd, list, 0)
 		switch entries := list.GetEntriesJson(); {
 		case len(entries) == 0:
-			cmd.PrintErrf("No decisions found at %s.\n", printable(cmp.Or(service.address, service.State)))
+			cmd.PrintErrf("No decisions found at %s.\n", printable(service.place()))
 			return nil
 		case *asJSON:
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(entries, "\n"))
@@ -66,17 +67,38 @@ func logCommand() *cobra.Command {
 	return cmd
 }
 
+// printGaps says what a response lacks. The dropped lines that are known have been mentioned already.
+func printGaps(cmd *cobra.Command, list *gavelv1.ListDecisionsResponse, known uint64) {
+	if damaged := list.GetUnreadableLines(); damaged > 0 {
+		cmd.PrintErrf("Damaged lines passed over: %d\n", damaged)
+	}
+	if dropped := list.GetDroppedLines(); dropped > known {
+		cmd.PrintErrf("Lines that never reached the store's history: %d\n", dropped)
+	}
+	if list.GetSkipped() {
+		cmd.PrintErrln("Some decisions are missing here: the store's history lost them before they were read.")
+	}
+}
+
+var logHeader = []string{"TIME", "EFFECT", "GRANT", "SERVER", "TOOL", "OUTCOME", "RULE"}
+
+func logRow(entry string) (id string, row []string, err error) {
+	var d struct {
+		Time                                           time.Time
+		ID, Effect, Grant, Server, Tool, Outcome, Rule string
+	}
+	err = json.Unmarshal([]byte(entry), &d, json.MatchCaseInsensitiveNames(true))
+	return d.ID, []string{timestamp(d.Time), d.Effect, d.Grant, d.Server, d.Tool, d.Outcome, d.Rule}, err
+}
+
 func printLog(out io.Writer, entries []string) error {
-	rows := [][]string{{"TIME", "EFFECT", "GRANT", "SERVER", "TOOL", "OUTCOME", "RULE"}}
+	rows := [][]string{logHeader}
 	for _, entry := range entries {
-		var d struct {
-			Time                                       time.Time
-			Effect, Grant, Server, Tool, Outcome, Rule string
-		}
-		if err := json.Unmarshal([]byte(entry), &d, json.MatchCaseInsensitiveNames(true)); err != nil {
+		_, row, err := logRow(entry)
+		if err != nil {
 			return err
 		}
-		rows = append(rows, []string{timestamp(d.Time), d.Effect, d.Grant, d.Server, d.Tool, d.Outcome, d.Rule})
+		rows = append(rows, row)
 	}
 	return printTable(out, rows)
 }

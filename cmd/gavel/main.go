@@ -2,14 +2,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/status"
@@ -44,7 +41,7 @@ func run() int {
 		printProblems(os.Stderr, "error", invalid.Problems)
 		err = errors.New("the policy is not valid")
 	}
-	for line := range strings.Lines("gavel: " + status.Convert(err).Message()) {
+	for line := range strings.Lines("gavel: " + madeToken.ReplaceAllLiteralString(status.Convert(err).Message(), "[token]")) {
 		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 	}
 	return int(couldNotRun)
@@ -70,9 +67,26 @@ Exit status: 0 good, 1 the answer is no (invalid or refused), 2 could not run.`,
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(),
-		countersCommand(), logCommand(), versionCommand(),
+		countersCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
 	)
 	return root
+}
+
+// commandGroup returns a command that only holds others.
+func commandGroup(name, short, example string) *cobra.Command {
+	return &cobra.Command{
+		Use:     name,
+		Short:   short,
+		Example: example,
+		Args: func(cmd *cobra.Command, args []string) error {
+			var names []string
+			for _, sub := range cmd.Commands() {
+				names = append(names, sub.Name())
+			}
+			return takes(cobra.NoArgs, strings.Join(names, " or "))(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 }
 
 func usageError(cmd *cobra.Command, err error) error {
@@ -87,11 +101,4 @@ func takes(count cobra.PositionalArgs, what string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// untilStopped returns a context that ends when a long-running command is told to stop.
-func untilStopped(ctx context.Context) (context.Context, context.CancelFunc) {
-	// Catching SIGPIPE turns a closed standard output into a write error, and so a clean end.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }

@@ -44,7 +44,7 @@ func printTable(out io.Writer, rows [][]string) error {
 }
 
 func printJSON[T any](out io.Writer, value T) error {
-	return json.MarshalEncode(jsontext.NewEncoder(out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), value)
+	return json.MarshalEncode(jsontext.NewEncoder(out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), value, json.Deterministic(true))
 }
 
 func printMessage(out io.Writer, message proto.Message) error {

@@ -18,14 +18,17 @@ import (
 
 func proxyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "proxy (--policy FILE | --pdp ADDRESS) [--listen ADDRESS] (-- COMMAND... | --upstream URL | --config FILE)",
+		Use:   "proxy (--policy PATH | --pdp ADDRESS) [--listen ADDRESS] (-- COMMAND... | --upstream URL | --config FILE)",
 		Short: "Run MCP servers behind a policy",
 		Long: `Proxy stands in for an MCP server: a COMMAND that it starts, one at a URL, or all those in a
 client's configuration file. Clients reach it on standard input and output or, with --listen, over
 HTTP at /mcp (at /mcp/NAME with --config).
 
 Each tool call is allowed, refused or limited as the policy says, and hidden tools are left out
-of tool lists. An edit to the policy applies within a second.`,
+of tool lists. An edit to the policy applies within a second.
+
+With --access, or with --pdp and a gateway key in GAVEL_TOKEN, each HTTP request must show a
+grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 		Example: `  gavel proxy --policy policy.json -- npx -y @claude-flow/cli@3.42.5 mcp start
   gavel proxy --policy policy.json --upstream https://mcp.example.com/mcp --header 'Authorization: Bearer ${KEY}'
   gavel proxy --policy policy.json --listen :9471 --config mcp.json
@@ -44,7 +47,7 @@ of tool lists. An edit to the policy applies within a second.`,
 	flags.SetInterspersed(false)
 	servers.flags(flags)
 	front.flags(flags)
-	flags.StringVar(&options.Grant, "grant", "local", "the caller's `name` in totals and the log")
+	flags.StringVar(&options.Grant, "grant", "", "the caller's `name` in totals and the log (default: the grant of the token, or else local)")
 	flags.DurationVar(&options.DecisionTimeout, "decision-timeout", 10*time.Second, "refuse a call that has no decision after this long")
 	flags.Var(&maxServer, "max-server-message", "withhold a larger message from the server")
 	maxClient := maxClientMessageFlag(cmd)
@@ -54,7 +57,7 @@ of tool lists. An edit to the policy applies within a second.`,
 		switch {
 		case err != nil:
 			return err
-		case service.address != "" && servers.name == "" && servers.config == "":
+		case service.addresses != "" && servers.name == "" && servers.config == "":
 			return errors.New("with --pdp, name the server with --server, so that its proxies agree on its totals")
 		case options.DecisionTimeout <= 0:
 			return errors.New("--decision-timeout must be above zero")
@@ -65,6 +68,7 @@ of tool lists. An edit to the policy applies within a second.`,
 			slog.Info("speaking stdio in spite of GAVEL_LISTEN, since standard input is a pipe or a file; --listen overrides this")
 			front.address = ""
 		}
+		front.Authenticate = service.checksTokens()
 		if err := front.check(); err != nil {
 			return err
 		}
@@ -74,6 +78,11 @@ of tool lists. An edit to the policy applies within a second.`,
 
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
+		var hangups <-chan os.Signal
+		if front.address != "" {
+			hangups = catchHangups()
+		}
+		defer startTracing(ctx, "gavel-proxy")()
 		conn, err := service.connect()
 		if err != nil {
 			return err
@@ -83,16 +92,17 @@ of tool lists. An edit to the policy applies within a second.`,
 		if front.address == "" {
 			logger = logger.With("server", options.Server)
 		}
-		if service.address == "" {
-			logger.Info("guarding", "policy", service.Policy, "state", service.State)
+		if service.addresses == "" {
+			logger.Info("guarding", "policy", service.Policy, "state", service.place())
 		} else {
-			logger.Info("guarding", "pdp", service.address)
+			logger.Info("guarding", "pdp", service.addresses)
 		}
 
 		proxy := pep.New(gavelv1.NewDecisionServiceClient(conn), options)
 		if front.address == "" {
 			return serveStdio(ctx, proxy, routes[0])
 		}
+		go reloadOn(ctx, hangups, conn.Reload)
 		context.AfterFunc(ctx, stop) // So that a second signal ends the wait for running calls.
 		return front.serve(ctx, proxy, routes)
 	}

@@ -2,60 +2,131 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gavel-mcp/gavel/cmd/internal/certs"
+	"github.com/gavel-mcp/gavel/pdp"
 )
 
-const defaultListen = "127.0.0.1:9470"
+const (
+	defaultListen = "127.0.0.1:9470"
+	probeTime     = 30 * time.Second
+)
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "serve --policy FILE",
+		Use:   "serve --policy PATH [--access FILE] [--state FOLDER|URL]",
 		Short: "Run the decision service over gRPC",
 		Long: `Serve answers gavel.v1.DecisionService over gRPC, for proxies started with --pdp and for your
-own code. It has no access control, so it listens on loopback only. An edit to the policy applies
-within a second.`,
+own code. Replicas that share a Redis share their limits and blocks. Beyond loopback it needs
+--access and TLS. An edit to a policy, the access file or a certificate applies within a second.`,
 		Example: `  gavel serve --policy policy.json
-  gavel serve --policy policy.json --listen 127.0.0.1:7000 --decision-log stdout`,
+  gavel serve --policy policies --access access.json --state redis://redis:6379 \
+    --listen :9470 --tls-cert tls.crt --tls-key tls.key --http :9472 --decision-log stdout`,
 		Args: takes(cobra.NoArgs, "only flags"),
 	}
-	var service target
+	var (
+		service target
+		files   certs.Files
+	)
 	service.embeddedFlags(cmd)
-	listen := cmd.Flags().String("listen", defaultListen, "the loopback `address` to listen on")
-	logTo := cmd.Flags().String("decision-log", "state", "`where` decisions are logged: state (the state folder) or stdout")
+	flags := cmd.Flags()
+	serverFlags(flags, &files)
+	listen := flags.String("listen", defaultListen, "the `address` for gRPC")
+	monitor := flags.String("http", "", "serve /metrics, /healthz and /readyz at this `address`, without TLS or credentials")
+	insecure := flags.Bool("insecure", false, "listen beyond loopback without --access or without TLS")
+	logTo := flags.String("decision-log", "state", "`where` each decision is written before it is answered: state, stdout, or a folder's path with a /")
 	maxClient := maxClientMessageFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		switch {
 		case service.Policy == "":
-			return errors.New("give a policy with --policy FILE")
+			return errors.New("give a policy with --policy PATH")
 		case *logTo == "stdout":
 			service.DecisionLog = cmd.OutOrStdout()
+		case strings.ContainsAny(*logTo, `/\`):
+			service.LogFolder = *logTo
 		case *logTo != "state":
-			return fmt.Errorf("--decision-log is state or stdout, not %q", *logTo)
-		}
-		if err := checkLoopback("--listen", *listen); err != nil {
-			return err
+			return fmt.Errorf("--decision-log is state, stdout or a folder such as ./log, not %q", *logTo)
 		}
 		service.MaxArguments = int(*maxClient)
+		source, err := serverCertificates(files)
+		if err != nil {
+			return err
+		}
+		if source != nil {
+			service.TLS = source.Server()
+		}
+		if err := checkExposure(*listen, service.Options, *insecure); err != nil {
+			return err
+		}
 
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
+		hangups := catchHangups()
+		defer startTracing(ctx, "gavel-pdp")()
 		decisions, err := service.open()
 		if err != nil {
 			return err
 		}
 		defer func() { err = cmp.Or(err, decisions.Close()) }()
-		listener, err := net.Listen("tcp", *listen)
-		if err != nil {
-			return err
-		}
-		slog.Info("listening", "address", listener.Addr().String(), "policy", service.Policy, "state", service.State)
-		return decisions.Serve(ctx, listener)
+		go reloadOn(ctx, hangups, decisions.Reload)
+		return serve(ctx, decisions, *listen, *monitor, slog.Group("", "policy", service.Policy, "state", service.place(), "tls", source != nil, "tokens", service.Access != ""))
 	}
 	return cmd
+}
+
+// checkExposure keeps a service that strangers could use or overhear on its own machine.
+func checkExposure(address string, options pdp.Options, insecure bool) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("--listen takes one address, such as %s, not %q", defaultListen, address)
+	}
+	var lacks []string
+	if options.Access == "" {
+		lacks = append(lacks, "access control (--access)")
+	}
+	if options.TLS == nil {
+		lacks = append(lacks, "TLS (--tls-cert and --tls-key)")
+	}
+	switch needs := strings.Join(lacks, " and "); {
+	case isLoopback(host) || needs == "":
+	case insecure:
+		slog.Warn("listening beyond loopback without " + needs)
+	default:
+		return fmt.Errorf("--listen %q is not a loopback address, so it needs %s. If something else guards it, add --insecure", address, needs)
+	}
+	return nil
+}
+
+func serve(ctx context.Context, decisions *pdp.PDP, address, monitorAddress string, settings slog.Attr) error {
+	if monitorAddress != "" {
+		listener, err := net.Listen("tcp", monitorAddress)
+		if err != nil {
+			return fmt.Errorf("--http: %w", err)
+		}
+		monitor := &http.Server{Handler: decisions.Handler(), ReadTimeout: probeTime, WriteTimeout: probeTime}
+		defer monitor.Close()
+		slog.Info("monitoring", "http", listener.Addr().String(), "paths", "/metrics,/healthz,/readyz")
+		go func() {
+			if err := monitor.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				slog.Error("--http has stopped", "cause", err)
+			}
+		}()
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	slog.Info("listening", "address", listener.Addr().String(), settings)
+	return decisions.Serve(ctx, listener)
 }

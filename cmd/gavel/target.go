@@ -1,59 +1,99 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
-	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 
+	"github.com/gavel-mcp/gavel/cmd/internal/certs"
 	"github.com/gavel-mcp/gavel/pdp"
 )
 
-// target is the decision service that a command uses: an embedded one, or one at an address.
+// tokenVariable has no flag, which would show the token in the process list.
+const tokenVariable = envPrefix + "TOKEN"
+
+func ownToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
+
+// target is the decision service that a command uses: an embedded one, or one at some addresses.
 type target struct {
 	pdp.Options
-	address string
+	stateFiles certs.Files
+	remote
 }
 
 func (t *target) embeddedFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&t.Policy, "policy", "", "the policy `file`")
-	cmd.Flags().StringVar(&t.State, "state", "", "the `folder` for totals and the decision log (default: gavel in the user's state folder)")
+	flags := cmd.Flags()
+	flags.StringVar(&t.Policy, "policy", "", "the `path` of a policy file, or of a folder of NAME/policy.json")
+	flags.StringVar(&t.Access, "access", "", "the `file` of grants and keys")
+	flags.StringVar(&t.State, "state", "", "a `folder` or a redis:// URL for totals, blocks and decisions (default: gavel in the user's state folder)")
+	clientFlags(flags, &t.stateFiles, "state", "a rediss:// state")
 }
 
 func (t *target) flags(cmd *cobra.Command) {
 	t.embeddedFlags(cmd)
-	cmd.Flags().StringVar(&t.address, "pdp", "", "ask the \"gavel serve\" at this `address`, in place of --policy and --state")
+	t.remote.flags(cmd.Flags())
 }
+
+// place says where the state is, for people.
+func (t *target) place() string {
+	if t.addresses != "" {
+		return t.addresses
+	}
+	return withoutSecrets(t.State)
+}
+
+// checksTokens reports whether the service is one that knows its callers.
+func (t *target) checksTokens() bool { return t.Access != "" || t.addresses != "" && ownToken() != "" }
 
 // connection is a way to a decision service. Closing it stops one that is embedded.
 type connection struct {
 	grpc.ClientConnInterface
 	Close func() error
+	// Reload has an embedded service read its files again.
+	Reload func()
+	token  string
+}
+
+func (c connection) signed(ctx context.Context) context.Context {
+	if c.token == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
+}
+
+func (c connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	return c.ClientConnInterface.Invoke(c.signed(ctx), method, request, response, options...)
+}
+
+func (c connection) NewStream(ctx context.Context, stream *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.ClientConnInterface.NewStream(c.signed(ctx), stream, method, options...)
 }
 
 // connect is for commands that decide calls, and so need a policy.
 func (t *target) connect() (connection, error) {
-	if t.Policy == "" && t.address == "" {
-		return connection{}, errors.New("give a policy with --policy FILE, or a running service with --pdp ADDRESS")
+	if t.Policy == "" && t.addresses == "" {
+		return connection{}, errors.New("give a policy with --policy PATH, or a running service with --pdp ADDRESS")
 	}
 	return t.reach()
 }
 
-// connectToState is for commands that only look at what has been stored.
+// connectToState is for commands that use only what has been stored. They read no policy and no access
+// file, so that a broken one cannot stand in the way of a block.
 func (t *target) connectToState() (connection, error) {
-	if t.State != "" && t.address == "" {
-		dir, err := stateFolder(t.State)
+	if t.addresses != "" {
+		return t.reach()
+	}
+	if t.State != "" && !isURL(t.State) {
+		dir, err := locateState(t.State)
 		if err != nil {
 			return connection{}, err
 		}
@@ -61,44 +101,40 @@ func (t *target) connectToState() (connection, error) {
 			return connection{}, fmt.Errorf("there is no state to read: %w", err)
 		}
 	}
+	t.Policy, t.Access = "", ""
 	return t.reach()
 }
 
 func (t *target) reach() (connection, error) {
-	if t.address == "" {
+	token := ownToken()
+	if t.checksTokens() && token != "" && (!httpguts.ValidHeaderFieldValue(token) || strings.ContainsAny(token, ` "'`)) {
+		return connection{}, errors.New(tokenVariable + ` must be the token alone, without quotes or "Bearer"`)
+	}
+	if t.addresses == "" {
 		embedded, err := t.open()
 		if err != nil {
 			return connection{}, err
 		}
-		return connection{embedded.Conn(), embedded.Close}, nil
+		return connection{embedded.Conn(), embedded.Close, embedded.Reload, token}, nil
 	}
-	if t.Policy != "" || t.State != "" {
-		return connection{}, errors.New("the service at --pdp has its own policy and state; leave out --policy and --state")
+	if t.Policy != "" || t.State != "" || t.Access != "" {
+		return connection{}, errors.New("the service at --pdp has its own policy, access file and state; leave out --policy, --access and --state")
 	}
-	if err := checkLoopback("--pdp", t.address); err != nil {
-		return connection{}, err
-	}
-	remote, err := grpc.NewClient("passthrough:///"+t.address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-		// Calls are refused while the service is away, so notice its return soon.
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 5 * time.Second,
-		}),
-	)
+	conn, err := t.dial()
 	if err != nil {
 		return connection{}, err
 	}
-	return connection{remote, remote.Close}, nil
+	return connection{conn, conn.Close, func() {}, token}, nil
 }
 
 func (t *target) open() (embedded *pdp.PDP, err error) {
-	if t.State, err = stateFolder(t.State); err != nil {
+	if err := t.prepareState(); err != nil {
 		return nil, err
 	}
-	if t.Policy, err = expandHome(t.Policy); err != nil {
-		return nil, err
+	for _, path := range []*string{&t.Policy, &t.Access, &t.LogFolder} {
+		if *path, err = expandHome(*path); err != nil {
+			return nil, err
+		}
 	}
 	embedded, err = pdp.Open(t.Options)
 	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(missing.Path) {
@@ -106,34 +142,4 @@ func (t *target) open() (embedded *pdp.PDP, err error) {
 		err = fmt.Errorf("%w (in %s; an MCP client's configuration needs the absolute path)", err, here)
 	}
 	return embedded, err
-}
-
-// checkLoopback keeps a service that authenticates nobody, and encrypts nothing, on one machine.
-func checkLoopback(flag, address string) error {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("%s takes one address, such as %s, not %q", flag, defaultListen, address)
-	}
-	if !isLoopback(host) {
-		return fmt.Errorf("%s %q is not a loopback address, and the decision service has no access control; use 127.0.0.1, [::1] or localhost", flag, address)
-	}
-	return nil
-}
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-
-func stateFolder(flag string) (string, error) {
-	switch xdg := os.Getenv("XDG_STATE_HOME"); {
-	case strings.Contains(flag, "://"):
-		return "", errors.New("--state takes a folder; this version of Gavel has no store at a URL")
-	case flag != "":
-		return expandHome(flag)
-	case filepath.IsAbs(xdg):
-		return filepath.Join(xdg, "gavel"), nil
-	case runtime.GOOS == "darwin":
-		return expandHome("~/Library/Application Support/gavel")
-	case runtime.GOOS == "windows":
-		return expandHome("~/AppData/Local/gavel")
-	}
-	return expandHome("~/.local/state/gavel")
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -24,23 +26,24 @@ type validation struct {
 
 func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "validate FILE...",
+		Use:   "validate PATH...",
 		Short: "Check policy files",
 		Long: `Validate reports every error in each policy as file:line:column, and warns of rules that do not
-do what they seem to. The exit status is 1 if a file has errors; warnings leave it 0.`,
+do what they seem to. A PATH is a file, or a folder of NAME/policy.json. The exit status is 1 if a
+file has errors; warnings leave it 0.`,
 		Example: `  gavel validate policy.json
   gavel validate --json policies/*.json`,
-		Args: takes(cobra.MinimumNArgs(1), "one or more policy files"),
+		Args: takes(cobra.MinimumNArgs(1), "one or more policy files or folders"),
 	}
 	asJSON := jsonFlag(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		var (
 			results    []validation
 			unreadable []error
 			answer     error
 		)
-		for _, file := range files {
+		for _, file := range policyFiles(paths) {
 			result, err := validate(file)
 			if err != nil {
 				unreadable = append(unreadable, err)
@@ -66,6 +69,20 @@ do what they seem to. The exit status is 1 if a file has errors; warnings leave 
 		return answer
 	}
 	return cmd
+}
+
+// policyFiles puts a folder's policies in its place. A folder with none stays, and cannot be read.
+func policyFiles(paths []string) (files []string) {
+	for _, path := range paths {
+		inside, _ := fs.Glob(os.DirFS(path), "[^.]*/policy.json") // Only a malformed pattern fails.
+		for _, file := range inside {
+			files = append(files, filepath.Join(path, file))
+		}
+		if len(inside) == 0 {
+			files = append(files, path)
+		}
+	}
+	return files
 }
 
 // validate returns an error only for a file that cannot be read.

@@ -2,6 +2,7 @@ package counter
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,7 +29,8 @@ type cache struct {
 
 type sighting struct {
 	Total
-	at time.Time
+	// at is on this process's clock, and storeTime is the same moment on the store's.
+	at, storeTime time.Time
 }
 
 // WithCache puts an LRU cache in front of store.
@@ -37,7 +39,7 @@ func WithCache(store Store, now func() time.Time) Store {
 	return &cache{Store: store, now: now, totals: totals}
 }
 
-func (c *cache) Charge(ctx context.Context, charges []Charge, dryRun bool) (Result, error) {
+func (c *cache) Charge(ctx context.Context, charges []Charge, receipt string) (Result, error) {
 	c.mu.Lock()
 	refusal, known := c.recall(charges)
 	decreases := c.decreases
@@ -46,12 +48,17 @@ func (c *cache) Charge(ctx context.Context, charges []Charge, dryRun bool) (Resu
 		return refusal, nil
 	}
 
-	result, err := c.Store.Charge(ctx, charges, dryRun)
+	asked := c.now()
+	result, err := c.Store.Charge(ctx, charges, receipt)
+	at := c.now()
+	if !result.Now.Before(asked) && result.Now.Before(at) {
+		at = result.Now // The two clocks agree, as far as can be told.
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil && decreases == c.decreases {
 		for i, charge := range charges {
-			c.totals.Add(charge.Key, sighting{result.Totals[i], result.Now})
+			c.totals.Add(charge.Key, sighting{result.Totals[i], at, result.Now})
 		}
 	}
 	return result, err
@@ -59,10 +66,11 @@ func (c *cache) Charge(ctx context.Context, charges []Charge, dryRun bool) (Resu
 
 // recall needs every total, since a refusal reports them all.
 func (c *cache) recall(charges []Charge) (refusal Result, known bool) {
-	refusal.Now = c.now()
+	now := c.now()
 	for _, charge := range charges {
 		seen, ok := c.totals.Get(charge.Key)
-		if !ok || refusal.Now.Sub(seen.at) >= cacheLife || !refusal.Now.Before(seen.Ends) {
+		age := now.Sub(seen.at)
+		if refusal.Now = seen.storeTime.Add(age); !ok || age < 0 || age >= cacheLife || !refusal.Now.Before(seen.Ends) {
 			return Result{}, false
 		}
 		refusal.Totals = append(refusal.Totals, seen.Total)
@@ -71,22 +79,22 @@ func (c *cache) recall(charges []Charge) (refusal Result, known bool) {
 	return refusal, known
 }
 
-func (c *cache) Refund(ctx context.Context, refunds []Refund) error {
-	err := c.Store.Refund(ctx, refunds)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.decreases++
-	for _, refund := range refunds {
-		c.totals.Remove(refund.Key)
+func (c *cache) Settle(ctx context.Context, settlements []Settlement) ([]Settled, error) {
+	settled, err := c.Store.Settle(ctx, settlements)
+	if err != nil || slices.ContainsFunc(settled, func(s Settled) bool { return s.Refunded }) {
+		c.forget()
 	}
-	return err
+	return settled, err
 }
 
 func (c *cache) Reset(ctx context.Context, filter Filter) (int64, error) {
-	count, err := c.Store.Reset(ctx, filter)
+	defer c.forget()
+	return c.Store.Reset(ctx, filter)
+}
+
+func (c *cache) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.decreases++
 	c.totals.Purge()
-	return count, err
 }

@@ -2,6 +2,7 @@
 package counter
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -38,6 +39,8 @@ func (o Owner) Within(scope string) (owner Owner, known bool) {
 type Charge struct {
 	Key
 	Amount, Max Amount
+	// RefundFailed is set if the charge is given back when the server says that the call failed.
+	RefundFailed bool
 }
 
 // Fits reports whether the charge can be added to total.
@@ -47,8 +50,6 @@ func (c Charge) Fits(total Amount) bool { return total+c.Amount <= c.Max }
 type Total struct {
 	Amount Amount
 	Ends   time.Time
-	// Generation tells this total from those of other windows, and from its successor after a reset.
-	Generation int64
 }
 
 // Result is the answer to a call's charges.
@@ -61,15 +62,41 @@ type Result struct {
 	Now time.Time
 }
 
-// Refund takes a charge back from the generation that it went to, if that still exists.
-type Refund struct {
-	Charge
-	Generation int64
+// MaxReceipts bounds the receipts that await a settlement. Past it, the oldest simply stay charged.
+const MaxReceipts = 100_000
+
+// Release is which of a receipt's charges to give back.
+type Release string
+
+// The releases.
+const (
+	ReleaseNone Release = "none"
+	// ReleaseFailed gives back the charges with RefundFailed.
+	ReleaseFailed Release = "failed"
+	ReleaseAll    Release = "all"
+)
+
+// Settlement uses up a receipt.
+type Settlement struct {
+	Receipt string
+	Release Release
+}
+
+// Settled is what a settlement did.
+type Settled struct {
+	// Found is false for a receipt that is unknown or used up.
+	Found    bool
+	Refunded bool
 }
 
 // Filter selects the totals that match each field that is not empty.
 type Filter struct {
 	Counter, Server, Grant string
+}
+
+// Selects reports whether the filter matches key.
+func (f Filter) Selects(key Key) bool {
+	return cmp.Or(f.Counter, key.Counter) == key.Counter && cmp.Or(f.Server, key.Server) == key.Server && cmp.Or(f.Grant, key.Grant) == key.Grant
 }
 
 // Entry is a total as an operator sees it.
@@ -82,12 +109,14 @@ type Entry struct {
 
 // Store keeps totals for any number of processes.
 type Store interface {
-	// Charge makes all the charges, whose keys are distinct, or none. A dry run makes none.
-	Charge(ctx context.Context, charges []Charge, dryRun bool) (Result, error)
-	Refund(ctx context.Context, refunds []Refund) error
-	// List returns the totals whose windows have not ended.
+	// Charge makes all the charges, whose keys are distinct, or none. It keeps a record of them
+	// under receipt, which must be new. With no receipt it is a dry run, and makes none.
+	Charge(ctx context.Context, charges []Charge, receipt string) (Result, error)
+	// Settle gives charges back to the very totals that took them, unless those have ended or been
+	// reset. It removes each receipt in the same step, so it is safe to repeat.
+	Settle(ctx context.Context, settlements []Settlement) ([]Settled, error)
+	// List returns the totals whose windows have not ended, in any order.
 	List(ctx context.Context, filter Filter) ([]Entry, error)
 	// Reset removes the totals that List would return, and counts them.
 	Reset(ctx context.Context, filter Filter) (int64, error)
-	Close() error
 }

@@ -13,22 +13,32 @@ const day = 24 * 60 * 60
 
 var windowSeconds = map[Window]int64{"second": 1, "minute": 60, "hour": 60 * 60, "day": day, "week": 7 * day}
 
+// Month is the one window whose length varies.
+const Month Window = "month"
+
+// Grid returns, for any window but [Month], its length and the Unix time at which one of its kind began.
+func (w Window) Grid() (length, origin int64, err error) {
+	length, named := windowSeconds[w]
+	if !named {
+		if length, err = strconv.ParseInt(string(w), 10, 64); err != nil || length <= 0 {
+			return 0, 0, fmt.Errorf("%q is not a window", w)
+		}
+	}
+	if w == "week" {
+		origin = -3 * day // The Monday before 1970 began.
+	}
+	return length, origin, nil
+}
+
 // End returns when the window that holds now ends.
 func (w Window) End(now time.Time) (time.Time, error) {
-	if w == "month" {
+	if w == Month {
 		year, month, _ := now.UTC().Date()
 		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC), nil
 	}
-	length, named := windowSeconds[w]
-	if !named {
-		var err error
-		if length, err = strconv.ParseInt(string(w), 10, 64); err != nil || length <= 0 {
-			return time.Time{}, fmt.Errorf("%q is not a window", w)
-		}
-	}
-	var origin int64
-	if w == "week" {
-		origin = -3 * day // The Monday before 1970 began.
+	length, origin, err := w.Grid()
+	if err != nil {
+		return time.Time{}, err
 	}
 	return time.Unix(origin+((now.Unix()-origin)/length+1)*length, 0).UTC(), nil
 }

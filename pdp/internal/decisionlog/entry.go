@@ -44,6 +44,9 @@ type Decision struct {
 	// MoreArguments counts the names that were left out.
 	MoreArguments int   `json:"more_arguments,omitzero"`
 	LatencyMicros int64 `json:"latency_us"`
+	// Key names the key that asked, and Replica the process that answered.
+	Key     string `json:"key,omitempty"`
+	Replica string `json:"replica,omitempty"`
 	// Ending is never written on this line; a reader joins it from the outcome's.
 	Ending
 }

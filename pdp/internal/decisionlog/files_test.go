@@ -24,7 +24,7 @@ func decide(t *testing.T, log *Log, id string) {
 
 func all(t *testing.T, dir string, wantDamaged int) []Decision {
 	t.Helper()
-	decisions, damaged, err := Newest(dir, 1000, func(Decision) bool { return true })
+	decisions, damaged, err := Newest(InFolder(dir), 1000, func(Decision) bool { return true })
 	if err != nil || damaged != wantDamaged {
 		t.Fatalf("%d damaged lines: %v", damaged, err)
 	}

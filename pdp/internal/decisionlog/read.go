@@ -2,50 +2,93 @@ package decisionlog
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 )
 
+// lookBack is how many more lines are read once there are enough decisions. Replicas write in
+// batches, so a line may stand before one that is older, and an outcome before its decision.
+const lookBack = 4096
+
 // lineStart begins every line, and cannot occur inside one, where quotes are escaped.
 var lineStart = []byte(`{"v":`)
 
-// Newest returns up to limit of the newest decisions in dir that match, oldest first, each joined
-// with its outcome. It also counts the damaged lines that it passed over.
-func Newest(dir string, limit int, match func(Decision) bool) (decisions []Decision, damaged int, err error) {
-	numbers, err := fileNumbers(dir)
-	if err != nil {
-		return nil, 0, err
+// InFolder yields the content of the log's files, newest first.
+func InFolder(dir string) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		numbers, err := fileNumbers(dir)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, number := range slices.Backward(numbers) {
+			if text, err := os.ReadFile(filePath(dir, number)); !errors.Is(err, fs.ErrNotExist) && !yield(text, err) {
+				return
+			}
+		}
 	}
-	r := reader{match: match, endings: map[string]Ending{}}
-	for i := len(numbers) - 1; i >= 0 && len(r.found) < limit; i-- {
-		if err := r.readBackwards(filePath(dir, numbers[i]), limit); err != nil && !errors.Is(err, fs.ErrNotExist) {
+}
+
+// Newest returns up to limit of the newest decisions that match, oldest first, each joined with its
+// outcome. It takes a log in pieces, newest first, and counts the damaged lines that it passed over.
+func Newest(pieces iter.Seq2[[]byte, error], limit int, match func(Decision) bool) (decisions []Decision, damaged int, err error) {
+	r := reader{match: match, limit: limit, endings: map[string]Ending{}, places: map[string]int{}}
+	for piece, err := range pieces {
+		if err == nil {
+			err = r.readBackwards(piece)
+		}
+		if err != nil {
 			return nil, 0, err
+		}
+		if r.beyond >= lookBack {
+			break
 		}
 	}
 	slices.Reverse(r.found)
-	return r.found, r.damaged, nil
+	return last(r.found, limit), r.damaged, nil
 }
 
-// reader goes from the newest line to the oldest, so it meets each outcome before its decision.
-type reader struct {
-	match   func(Decision) bool
-	endings map[string]Ending
-	found   []Decision
-	damaged int
-}
-
-func (r *reader) readBackwards(path string, limit int) error {
-	rest, err := os.ReadFile(path)
-	if err != nil {
-		return err
+// Merge joins what Newest found in two logs, which may both have a decision.
+func Merge(a, b []Decision, limit int) []Decision {
+	only := make(map[string]Decision, len(b))
+	for _, d := range b {
+		only[d.ID] = d
 	}
+	for i, d := range a {
+		a[i].Ending = cmp.Or(d.Ending, only[d.ID].Ending)
+		delete(only, d.ID)
+	}
+	return last(slices.AppendSeq(a, maps.Values(only)), limit)
+}
+
+func last(decisions []Decision, limit int) []Decision {
+	slices.SortStableFunc(decisions, func(a, b Decision) int { return a.Time.Compare(b.Time) })
+	return decisions[max(0, len(decisions)-limit):]
+}
+
+// reader goes from the newest line to the oldest, so of two outcomes it keeps the first.
+type reader struct {
+	match func(Decision) bool
+	limit int
+	found []Decision
+	// places indexes found by id. endings has the outcomes whose decisions have not been met.
+	places  map[string]int
+	endings map[string]Ending
+	// beyond counts the lines read since there were enough decisions.
+	beyond, damaged int
+}
+
+func (r *reader) readBackwards(rest []byte) error {
 	// Cutting at lineStart recovers a line that was appended to the torn end of another.
-	for len(rest) > 0 && len(r.found) < limit {
+	for len(rest) > 0 && r.beyond < lookBack {
 		start := max(0, bytes.LastIndex(rest, lineStart))
 		record, junk, _ := bytes.Cut(rest[start:], []byte("\n"))
 		rest = rest[:start]
@@ -56,23 +99,29 @@ func (r *reader) readBackwards(path string, limit int) error {
 			r.damaged++
 		}
 		if line.Version > formatVersion {
-			return fmt.Errorf("%s has lines of format %d and this Gavel reads format %d; upgrade Gavel", path, line.Version, formatVersion)
+			return fmt.Errorf("it has lines of format %d and this Gavel reads format %d; upgrade Gavel", line.Version, formatVersion)
 		}
 		if !unreadable {
 			r.take(line)
+		}
+		if len(r.found) >= r.limit {
+			r.beyond++
 		}
 	}
 	return nil
 }
 
 func (r *reader) take(line Decision) {
-	switch line.Type {
-	case "outcome":
+	switch place, known := r.places[line.ID]; {
+	case line.Type == "outcome" && known:
+		r.found[place].Ending = line.Ending
+	case line.Type == "outcome":
 		r.endings[line.ID] = line.Ending
-	case "decision":
+	case line.Type == "decision" && !known:
 		line.Ending = r.endings[line.ID]
 		delete(r.endings, line.ID)
 		if r.match(line) {
+			r.places[line.ID] = len(r.found)
 			r.found = append(r.found, line)
 		}
 	}

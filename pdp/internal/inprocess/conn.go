@@ -1,5 +1,5 @@
 // Package inprocess lets generated gRPC clients call services in the same process, with no socket
-// and no encoding. It carries unary and server-streaming calls, without metadata.
+// and no encoding. It carries unary and server-streaming calls.
 package inprocess
 
 import (
@@ -7,19 +7,25 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
+// Admit sees each call first, with its metadata. It returns the handler's context, or refuses the call.
+type Admit func(ctx context.Context, method string, header metadata.MD) (context.Context, error)
+
 // Conn is both ends of a connection. Register every service before the first call.
 type Conn struct {
+	admit   Admit
 	unary   map[string]func(ctx context.Context, decode func(any) error) (any, error)
 	streams map[string]func(grpc.ServerStream) error
 }
 
 // New returns a connection with no services.
-func New() *Conn {
+func New(admit Admit) *Conn {
 	return &Conn{
+		admit:   admit,
 		unary:   map[string]func(context.Context, func(any) error) (any, error){},
 		streams: map[string]func(grpc.ServerStream) error{},
 	}
@@ -46,6 +52,11 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 	if !ok {
 		return status.Errorf(codes.Unimplemented, "unknown method %s", method)
 	}
+	header, _ := metadata.FromOutgoingContext(ctx)
+	ctx, err := c.admit(ctx, method, header)
+	if err != nil {
+		return err
+	}
 	answer, err := handle(ctx, func(into any) error { return copyMessage(into, request) })
 	if err != nil {
 		return err
@@ -58,6 +69,11 @@ func (c *Conn) NewStream(ctx context.Context, _ *grpc.StreamDesc, method string,
 	handle, ok := c.streams[method]
 	if !ok {
 		return nil, status.Errorf(codes.Unimplemented, "unknown method %s", method)
+	}
+	header, _ := metadata.FromOutgoingContext(ctx)
+	ctx, err := c.admit(ctx, method, header)
+	if err != nil {
+		return nil, err
 	}
 	return &clientStream{pipe: pipe{ctx, make(chan any)}, handle: handle}, nil
 }

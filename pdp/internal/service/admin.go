@@ -5,27 +5,25 @@ import (
 	"context"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
-	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
-)
-
-const (
-	defaultDecisions = 50
-	maxDecisions     = 100_000
 )
 
 // Admin is the AdminService.
 type Admin struct {
 	gavelv1.UnimplementedAdminServiceServer
-	Store counter.Store
-	// LogDir holds the decision log. It is empty if the log goes elsewhere.
-	LogDir string
+	*Config
+}
+
+// audit logs a change that a key made.
+func (a *Admin) audit(ctx context.Context, what string, details ...any) {
+	if key := askerOf(ctx).keyName(); key != "" {
+		a.Logger.With("key", key).Info(what, details...)
+	}
 }
 
 func filterOf(f *gavelv1.CounterFilter) counter.Filter {
@@ -38,10 +36,14 @@ func storeFailure(err error) error {
 
 // ListCounters implements the RPC.
 func (a *Admin) ListCounters(ctx context.Context, request *gavelv1.ListCountersRequest) (*gavelv1.ListCountersResponse, error) {
-	entries, err := a.Store.List(ctx, filterOf(request.GetFilter()))
+	entries, err := a.Totals.List(ctx, filterOf(request.GetFilter()))
 	if err != nil {
 		return nil, storeFailure(err)
 	}
+	slices.SortFunc(entries, func(a, b counter.Entry) int {
+		return cmp.Or(cmp.Compare(a.Counter, b.Counter), cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Window, b.Window), cmp.Compare(a.Policy, b.Policy),
+			cmp.Compare(a.Server, b.Server), cmp.Compare(a.Grant, b.Grant), cmp.Compare(a.Session, b.Session))
+	})
 	response := &gavelv1.ListCountersResponse{}
 	for _, e := range entries {
 		response.Counters = append(response.Counters, &gavelv1.Counter{
@@ -66,38 +68,10 @@ func (a *Admin) ResetCounters(ctx context.Context, request *gavelv1.ResetCounter
 	if (filter == counter.Filter{}) != request.GetAll() {
 		return nil, status.Error(codes.InvalidArgument, `say what to reset: a counter, a server or a grant, or else "all"`)
 	}
-	count, err := a.Store.Reset(ctx, filter)
+	count, err := a.Totals.Reset(ctx, filter)
 	if err != nil {
 		return nil, storeFailure(err)
 	}
+	a.audit(ctx, "reset totals", "counter", loggable(filter.Counter), "server", loggable(filter.Server), "grant", loggable(filter.Grant), "count", count)
 	return &gavelv1.ResetCountersResponse{Count: count}, nil
-}
-
-// ListDecisions implements the RPC.
-func (a *Admin) ListDecisions(_ context.Context, request *gavelv1.ListDecisionsRequest) (*gavelv1.ListDecisionsResponse, error) {
-	switch {
-	case a.LogDir == "":
-		return nil, status.Error(codes.FailedPrecondition, "this service does not keep its decision log in the state folder")
-	case request.GetLimit() > maxDecisions:
-		return nil, status.Errorf(codes.InvalidArgument, "at most %d decisions can be listed at once", maxDecisions)
-	case !slices.Contains([]string{"", "allow", "deny", "limit"}, request.GetEffect()):
-		return nil, status.Errorf(codes.InvalidArgument, "unknown effect %q; use allow, deny or limit", request.GetEffect())
-	}
-	wants := func(wanted, got string) bool { return wanted == "" || wanted == got }
-	decisions, damaged, err := decisionlog.Newest(a.LogDir, int(cmp.Or(request.GetLimit(), defaultDecisions)), func(d decisionlog.Decision) bool {
-		return wants(request.GetServer(), d.Server) && wants(request.GetGrant(), d.Grant) &&
-			wants(request.GetTool(), d.Tool) && wants(request.GetEffect(), d.Effect)
-	})
-	if err != nil {
-		return nil, status.Errorf(codes.Unavailable, "reading the decision log failed: %v", err)
-	}
-	response := &gavelv1.ListDecisionsResponse{UnreadableLines: uint32(damaged)}
-	for _, decision := range decisions {
-		entry, err := json.Marshal(decision)
-		if err != nil {
-			return nil, status.Errorf(codes.Internal, "encoding a decision failed: %v", err)
-		}
-		response.EntriesJson = append(response.EntriesJson, string(entry))
-	}
-	return response, nil
 }

@@ -1,112 +1,115 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/status"
 
-	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
-	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
 // maxName bounds the names in a request, which become keys in caches, the store and the log.
 const maxName = 1024
 
-// call is a request with its defaults filled in.
+// call is a request with its caller identified.
 type call struct {
-	counter.Owner
-	tool      string
-	arguments engine.Arguments
-	dryRun    bool
+	caller
+	asker         asker
+	tool, session string
+	arguments     engine.Arguments
+	dryRun        bool
 }
 
 // Decide implements the RPC. An allow is sent only once its charges and its log line are written.
 func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	start := time.Now()
 	c := call{
-		Owner: counter.Owner{
-			Server:  cmp.Or(request.GetServer(), "default"),
-			Grant:   cmp.Or(request.GetGrant(), "local"),
-			Session: request.GetSession(),
-		},
+		caller:    d.identify(askerOf(ctx), request),
+		asker:     askerOf(ctx),
 		tool:      request.GetTool(),
+		session:   request.GetSession(),
 		arguments: engine.ParseArguments(request.GetArgumentsJson(), d.MaxArguments),
 		dryRun:    request.GetDryRun(),
 	}
-	policy, version := d.Policy(), ""
-	if policy != nil {
-		c.Policy, version = policy.Name, policy.Version
-	}
-
-	response, made := d.judge(ctx, policy, c)
-	response.PolicyName, response.PolicyVersion = c.Policy, version
+	response := c.sign(d.judge(ctx, c))
 	if c.dryRun {
 		return response, nil
 	}
 
-	response.DecisionId = rand.Text()
-	entry := logEntry(c, response)
-	entry.Time, entry.LatencyMicros = start, time.Since(start).Microseconds()
-	logErr := d.Log.Decided(entry)
-	if logErr != nil {
-		d.Logger.Error("a decision could not be logged", "tool", entry.Tool, "cause", logErr)
+	handle := response.GetHandle()
+	if handle == "" {
+		response.DecisionId = rand.Text()
 	}
-	if response.GetEffect() != gavelv1.Effect_EFFECT_ALLOW {
-		return response, nil
+	entry := d.logEntry(c, response, start)
+	if err := d.Log.Decided(entry); err != nil {
+		if d.Logger.Error("a decision could not be logged", "tool", entry.Tool, "cause", err); handle != "" {
+			d.withdraw(ctx, handle)
+			response = c.sign(unavailable("Writing the decision log", err))
+			entry = d.logEntry(c, response, start)
+		}
 	}
-
-	allowed := allowedCall{response.GetDecisionId(), made}
-	switch {
-	case logErr != nil:
-		d.giveBack(ctx, allowed.refunds(gavelv1.Outcome_OUTCOME_NOT_DELIVERED))
-		refusal := unavailable("Writing the decision log", logErr)
-		refusal.PolicyName, refusal.PolicyVersion = c.Policy, version
-		return refusal, nil
-	case ctx.Err() != nil:
+	d.observe(ctx, entry)
+	if response.GetHandle() != "" && ctx.Err() != nil {
 		// The caller has gone, so it cannot run the call.
-		d.settle(ctx, []ending{{allowed, &gavelv1.CallReport{Outcome: gavelv1.Outcome_OUTCOME_NOT_DELIVERED}}})
+		d.withdraw(ctx, handle)
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	response.Handle = rand.Text()
-	d.unreported.Add(response.GetHandle(), allowed)
 	return response, nil
 }
 
 // judge follows the order in docs/policy.md. The first refusal wins.
-func (d *Decisions) judge(ctx context.Context, policy *policyfile.Policy, c call) (*gavelv1.DecideResponse, []madeCharge) {
-	if c.tool == "" || max(len(c.tool), len(c.Server), len(c.Grant), len(c.Session)) > maxName {
+func (d *Decisions) judge(ctx context.Context, c call) *gavelv1.DecideResponse {
+	if c.tool == "" || max(len(c.tool), len(c.server), len(c.grant), len(c.session)) > maxName {
 		message := fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
-		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", message), nil
+		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", message)
 	}
-	if policy == nil {
-		return deny(gavelv1.Reason_REASON_NO_POLICY, "(no policy)", "No policy is loaded."), nil
+	if c.reason == gavelv1.Reason_REASON_UNAUTHENTICATED {
+		return deny(c.reason, "(unauthenticated)", c.message)
+	}
+	switch stop, err := d.Blocks.Find(block.Selector{Server: c.server, Tool: c.tool, Grant: c.grant}); {
+	case err != nil:
+		return unavailable("Reading the blocks from the store", err)
+	case stop != nil:
+		return deny(gavelv1.Reason_REASON_BLOCKED, "(blocked)", strings.TrimSuffix("An operator has blocked this call. Reason: "+stop.Reason, " Reason: "))
+	case c.policy == nil:
+		return deny(c.reason, "(no policy)", c.message)
 	}
 
 	// Hidden, default deny, action, invalid arguments, require and deny_if.
-	verdict, err := policy.Judge(ctx, c.tool, c.arguments)
+	verdict, err := c.policy.Judge(ctx, c.tool, c.arguments)
 	if err != nil {
-		d.Logger.Error("evaluating the policy failed", "tool", c.tool, "cause", err)
-		return unavailable("Evaluating the policy", err), nil
+		d.Logger.Error("evaluating the policy failed", "tool", loggable(c.tool), "cause", err)
+		return unavailable("Evaluating the policy", err)
 	}
 	if !verdict.Allowed {
 		reason := gavelv1.Reason(gavelv1.Reason_value["REASON_"+strings.ToUpper(verdict.Reason)])
-		return deny(reason, verdict.Rule, verdict.Message), nil
+		return deny(reason, verdict.Rule, verdict.Message)
 	}
 
-	response, made, err := d.charge(ctx, c, verdict.Limits)
+	response, err := d.charge(ctx, c, verdict.Limits)
 	if err != nil {
-		d.Logger.Error("the counter store failed", "tool", c.tool, "cause", err)
-		return unavailable("The counter store", err), nil
+		d.Logger.Error("the counter store failed", "tool", loggable(c.tool), "cause", err)
+		return unavailable("The counter store", err)
 	}
-	return response, made
+	return response
+}
+
+// sign says who was judged, and by which policy.
+func (c call) sign(response *gavelv1.DecideResponse) *gavelv1.DecideResponse {
+	if response.Grant = access.Redact(c.grant); c.policy != nil {
+		response.PolicyName, response.PolicyVersion = c.policy.Name, c.policy.Version
+	}
+	return response
 }
 
 func deny(reason gavelv1.Reason, rule, message string) *gavelv1.DecideResponse {
@@ -118,19 +121,44 @@ func unavailable(what string, cause error) *gavelv1.DecideResponse {
 	return deny(gavelv1.Reason_REASON_UNAVAILABLE, "(unavailable)", message)
 }
 
-func logEntry(c call, response *gavelv1.DecideResponse) decisionlog.Decision {
-	clip := func(name string) string { return name[:min(len(name), maxName)] }
+func loggable(name string) string {
+	name = access.Redact(name)
+	return name[:min(len(name), maxName)]
+}
+
+func (d *Decisions) logEntry(c call, response *gavelv1.DecideResponse, start time.Time) decisionlog.Decision {
+	names := c.arguments.Names()
+	for i, name := range names {
+		names[i] = access.Redact(name)
+	}
 	return decisionlog.Decision{
-		Header:        decisionlog.Header{ID: response.GetDecisionId()},
-		Grant:         clip(c.Grant),
-		Session:       clip(c.Session),
-		Server:        clip(c.Server),
-		Tool:          clip(c.tool),
+		Header:        decisionlog.Header{ID: response.GetDecisionId(), Time: start},
+		Grant:         loggable(c.grant),
+		Session:       loggable(c.session),
+		Server:        loggable(c.server),
+		Tool:          loggable(c.tool),
 		Effect:        logName(response.GetEffect().String()),
 		Reason:        logName(response.GetReason().String()),
 		Rule:          response.GetRule(),
 		Policy:        response.GetPolicyName(),
 		PolicyVersion: response.GetPolicyVersion(),
-		ArgumentNames: c.arguments.Names(),
+		ArgumentNames: names,
+		LatencyMicros: time.Since(start).Microseconds(),
+		Key:           c.asker.keyName(),
+		Replica:       d.Replica,
+	}
+}
+
+// observe puts in metrics and the trace what the log has.
+func (d *Decisions) observe(ctx context.Context, entry decisionlog.Decision) {
+	d.Metrics.Decisions.WithLabelValues(entry.Policy, entry.Effect, entry.Reason).Inc()
+	d.Metrics.Latency.Observe(time.Since(entry.Time).Seconds())
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		for name, value := range map[string]string{
+			"decision_id": entry.ID, "grant": entry.Grant, "server": entry.Server, "tool": entry.Tool,
+			"effect": entry.Effect, "reason": entry.Reason, "rule": entry.Rule, "policy": entry.Policy,
+		} {
+			span.SetAttributes(attribute.String("gavel."+name, strings.ToValidUTF8(value, "")))
+		}
 	}
 }

@@ -15,33 +15,30 @@ import (
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// madeCharge is a charge that may have to be given back.
-type madeCharge struct {
-	counter.Refund
-	refundFailed bool
-}
-
 // charge decides a call that only its limits can still refuse.
-func (d *Decisions) charge(ctx context.Context, c call, limits []engine.Limit) (*gavelv1.DecideResponse, []madeCharge, error) {
+func (d *Decisions) charge(ctx context.Context, c call, limits []engine.Limit) (*gavelv1.DecideResponse, error) {
 	response := &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_ALLOW, Reason: gavelv1.Reason_REASON_ALLOWED}
+	if !c.dryRun {
+		response.Handle = c.asker.newHandle(len(limits) > 0)
+		response.DecisionId = c.asker.decisionID(response.GetHandle())
+	}
 	if len(limits) == 0 {
-		return response, nil, nil
+		return response, nil
 	}
 	charges := make([]counter.Charge, len(limits))
 	for i, limit := range limits {
-		owner, known := c.Within(limit.Scope)
+		owner, known := counter.Owner{Policy: c.policy.Name, Server: c.server, Grant: c.grant, Session: c.session}.Within(limit.Scope)
 		if !known {
-			return nil, nil, fmt.Errorf("%q is not a scope", limit.Scope)
+			return nil, fmt.Errorf("%q is not a scope", limit.Scope)
 		}
 		key := counter.Key{Counter: limit.Counter, Scope: limit.Scope, Window: limit.Window, Owner: owner}
-		charges[i] = counter.Charge{Key: key, Amount: limit.Amount, Max: limit.Max}
+		charges[i] = counter.Charge{Key: key, Amount: limit.Amount, Max: limit.Max, RefundFailed: limit.RefundFailed}
 	}
-	result, err := d.Store.Charge(ctx, charges, c.dryRun)
+	result, err := d.Totals.Charge(ctx, charges, response.GetDecisionId())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 
-	var made []madeCharge
 	for i, limit := range limits {
 		total := result.Totals[i]
 		response.Limits = append(response.Limits, &gavelv1.LimitStatus{
@@ -53,19 +50,17 @@ func (d *Decisions) charge(ctx context.Context, c call, limits []engine.Limit) (
 			Remaining: max(0, limit.Max-total.Amount).String(),
 			ResetsAt:  timestamppb.New(total.Ends),
 		})
-		made = append(made, madeCharge{counter.Refund{Charge: charges[i], Generation: total.Generation}, limit.RefundFailed})
 	}
 	if !result.Fits {
 		refuseOverLimit(response, limits, charges, result)
-		return response, nil, nil
 	}
-	return response, made, nil
+	return response, nil
 }
 
 // refuseOverLimit names the first limit that the call does not fit. The advice on retrying
 // covers all of them, so that following it works.
 func refuseOverLimit(response *gavelv1.DecideResponse, limits []engine.Limit, charges []counter.Charge, result counter.Result) {
-	response.Effect, response.Reason = gavelv1.Effect_EFFECT_LIMIT, gavelv1.Reason_REASON_LIMIT_REACHED
+	response.Effect, response.Reason, response.Handle = gavelv1.Effect_EFFECT_LIMIT, gavelv1.Reason_REASON_LIMIT_REACHED, ""
 	var wait time.Duration
 	for i, limit := range limits {
 		if charges[i].Fits(result.Totals[i].Amount) {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -12,27 +13,18 @@ import (
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// allowedCall is what a handle stands for.
-type allowedCall struct {
-	decisionID string
-	charges    []madeCharge
-}
+// settleAtOnce keeps a large report from holding up the store's other users.
+const settleAtOnce = 256
 
-// refunds returns the charges that an outcome releases.
-func (c allowedCall) refunds(outcome gavelv1.Outcome) []counter.Refund {
-	failed := outcome == gavelv1.Outcome_OUTCOME_TOOL_ERROR || outcome == gavelv1.Outcome_OUTCOME_PROTOCOL_ERROR
-	var refunds []counter.Refund
-	for _, charge := range c.charges {
-		if outcome == gavelv1.Outcome_OUTCOME_NOT_DELIVERED || failed && charge.refundFailed {
-			refunds = append(refunds, charge.Refund)
-		}
+func releaseOf(outcome gavelv1.Outcome) counter.Release {
+	switch outcome {
+	case gavelv1.Outcome_OUTCOME_NOT_DELIVERED:
+		return counter.ReleaseAll
+	case gavelv1.Outcome_OUTCOME_TOOL_ERROR, gavelv1.Outcome_OUTCOME_PROTOCOL_ERROR:
+		return counter.ReleaseFailed
+	default:
+		return counter.ReleaseNone
 	}
-	return refunds
-}
-
-type ending struct {
-	allowedCall
-	report *gavelv1.CallReport
 }
 
 // Report implements the RPC.
@@ -43,55 +35,59 @@ func (d *Decisions) Report(ctx context.Context, request *gavelv1.ReportRequest) 
 		}
 	}
 	response := &gavelv1.ReportResponse{}
-	var endings []ending
-	for _, report := range request.GetReports() {
-		// Of several reports on one handle, only the one that removes it counts.
-		if call, ok := d.unreported.Peek(report.GetHandle()); ok && d.unreported.Remove(report.GetHandle()) {
-			endings = append(endings, ending{call, report})
-			response.Accepted++
+	for reports := range slices.Chunk(request.GetReports(), settleAtOnce) {
+		accepted, err := d.settle(ctx, reports)
+		if err != nil {
+			return nil, storeFailure(err)
 		}
-	}
-	if len(endings) > 0 {
-		d.settle(ctx, endings)
+		response.Accepted += uint32(accepted)
 	}
 	return response, nil
 }
 
-// settle gives back what the endings release, and logs them.
-func (d *Decisions) settle(ctx context.Context, endings []ending) {
-	var refunds []counter.Refund
-	outcomes := make([]decisionlog.Outcome, len(endings))
-	for i, e := range endings {
-		released := e.refunds(e.report.GetOutcome())
-		refunds = append(refunds, released...)
-		outcomes[i] = decisionlog.Outcome{
-			Header: decisionlog.Header{ID: e.decisionID, Time: time.Now()},
-			Ending: decisionlog.Ending{
-				Outcome:        logName(e.report.GetOutcome().String()),
-				DurationMicros: e.report.GetDuration().AsDuration().Microseconds(),
-				Refunded:       len(released) > 0,
-			},
+// settle gives back what the reports release, and logs those that are the first for their calls.
+func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (accepted int, err error) {
+	a := askerOf(ctx)
+	var settlements []counter.Settlement
+	for _, report := range reports {
+		if charged, ok := a.readHandle(report.GetHandle()); ok && charged {
+			settlements = append(settlements, counter.Settlement{Receipt: a.decisionID(report.GetHandle()), Release: releaseOf(report.GetOutcome())})
 		}
 	}
-	if !d.giveBack(ctx, refunds) {
-		for i := range outcomes {
-			outcomes[i].Refunded = false
+	var settled []counter.Settled
+	if len(settlements) > 0 {
+		if settled, err = d.Totals.Settle(context.WithoutCancel(ctx), settlements); err != nil {
+			return 0, err
 		}
 	}
-	if err := d.Log.Ended(outcomes); err != nil {
-		d.Logger.Error("outcomes could not be logged", "count", len(outcomes), "cause", err)
+
+	var outcomes []decisionlog.Outcome
+	for _, report := range reports {
+		var result counter.Settled
+		id := a.decisionID(report.GetHandle())
+		if charged, ok := a.readHandle(report.GetHandle()); ok && charged {
+			result, settled = settled[0], settled[1:]
+		} else if ok {
+			repeated, _ := d.reported.ContainsOrAdd(id, struct{}{})
+			result.Found = !repeated
+		}
+		if result.Found {
+			ending := decisionlog.Ending{Outcome: logName(report.GetOutcome().String()), DurationMicros: report.GetDuration().AsDuration().Microseconds(), Refunded: result.Refunded}
+			outcomes = append(outcomes, decisionlog.Outcome{Header: decisionlog.Header{ID: id, Time: time.Now()}, Ending: ending})
+			d.Metrics.Outcomes.WithLabelValues(ending.Outcome).Inc()
+		}
 	}
+	if len(outcomes) > 0 {
+		if err := d.Log.Ended(outcomes); err != nil {
+			d.Logger.Error("outcomes could not be logged", "count", len(outcomes), "cause", err)
+		}
+	}
+	return len(outcomes), nil
 }
 
-// giveBack tries once. A commit that reported failure may still have happened, and a second
-// refund would let a limit be exceeded.
-func (d *Decisions) giveBack(ctx context.Context, refunds []counter.Refund) bool {
-	if len(refunds) == 0 {
-		return true
+// withdraw takes back an allow that will not be sent.
+func (d *Decisions) withdraw(ctx context.Context, handle string) {
+	if _, err := d.settle(ctx, []*gavelv1.CallReport{{Handle: handle, Outcome: gavelv1.Outcome_OUTCOME_NOT_DELIVERED}}); err != nil {
+		d.Logger.Error("the charges of a call that did not run could not be given back, and stay counted", "cause", err)
 	}
-	err := d.Store.Refund(context.WithoutCancel(ctx), refunds)
-	if err != nil {
-		d.Logger.Error("charges could not be given back, and stay counted", "count", len(refunds), "cause", err)
-	}
-	return err == nil
 }

@@ -7,25 +7,43 @@ import (
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/history"
+	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	"github.com/gavel-mcp/gavel/pdp/internal/reload"
+	"github.com/gavel-mcp/gavel/pdp/internal/store"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// maxUnreported bounds the allowed calls that await a report. The oldest simply stay charged.
-const maxUnreported = 1 << 15
+// maxReported bounds the memory of which calls without charges have been reported.
+const maxReported = 1 << 15
 
-// Config is what a decision service works with.
+// Config is what the services work with.
 type Config struct {
-	// Policy returns the policy in force, or nil if there is none.
-	Policy       func() *policyfile.Policy
-	Store        counter.Store
-	Log          *decisionlog.Log
+	Files    *reload.Group
+	Policies *policyfile.Set
+	// Access is nil if callers are believed.
+	Access *reload.File[access.Table]
+
+	Store store.Store
+	// Totals, Blocks and History stand before Store.
+	Totals  counter.Store
+	Blocks  *block.Copy
+	History *history.Writer
+
+	Log *decisionlog.Log
+	// StateFolder may hold log files with more than the history has. It is empty for Redis.
+	StateFolder string
+	// Replica names this process in the log, if others on other machines may share the state.
+	Replica      string
+	Metrics      *metrics.Metrics
 	Logger       *slog.Logger
 	MaxArguments int
 }
@@ -33,27 +51,25 @@ type Config struct {
 // Decisions is the DecisionService.
 type Decisions struct {
 	gavelv1.UnimplementedDecisionServiceServer
-	Config
-	unreported *lru.Cache[string, allowedCall]
+	*Config
+	reported *lru.Cache[string, struct{}]
 }
 
 // NewDecisions returns the DecisionService.
-func NewDecisions(config Config) *Decisions {
-	unreported, _ := lru.New[string, allowedCall](maxUnreported) // Fails only for a size below 1.
-	return &Decisions{Config: config, unreported: unreported}
+func NewDecisions(config *Config) *Decisions {
+	reported, _ := lru.New[string, struct{}](maxReported) // Fails only for a size below 1.
+	return &Decisions{Config: config, reported: reported}
 }
-
-var errNoPolicy = status.Error(codes.FailedPrecondition, "no policy is loaded")
 
 // FilterTools implements the RPC.
 func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterToolsRequest) (*gavelv1.FilterToolsResponse, error) {
-	policy := d.Policy()
-	if policy == nil {
-		return nil, errNoPolicy
+	who := d.identify(askerOf(ctx), request)
+	if who.policy == nil {
+		return nil, who.err()
 	}
-	response := &gavelv1.FilterToolsResponse{PolicyName: policy.Name, PolicyVersion: policy.Version}
+	response := &gavelv1.FilterToolsResponse{PolicyName: who.policy.Name, PolicyVersion: who.policy.Version}
 	for _, tool := range request.GetTools() {
-		hidden, err := policy.Hidden(ctx, tool.GetName())
+		hidden, err := who.policy.Hidden(ctx, tool.GetName())
 		if err != nil {
 			return nil, status.Errorf(codes.Internal, "evaluating the policy failed: %v", err)
 		}
@@ -64,22 +80,23 @@ func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterTool
 	return response, nil
 }
 
-// WatchPolicy implements the RPC.
-func (d *Decisions) WatchPolicy(_ *gavelv1.WatchPolicyRequest, stream grpc.ServerStreamingServer[gavelv1.WatchPolicyResponse]) error {
-	for {
-		policy := d.Policy()
-		if policy == nil {
-			return errNoPolicy
-		}
-		if err := stream.Send(&gavelv1.WatchPolicyResponse{PolicyName: policy.Name, PolicyVersion: policy.Version}); err != nil {
-			return err
-		}
-		select {
-		case <-policy.Replaced:
-		case <-stream.Context().Done():
-			return status.FromContextError(stream.Context().Err()).Err()
-		}
+// CheckToken implements the RPC.
+func (d *Decisions) CheckToken(ctx context.Context, request *gavelv1.CheckTokenRequest) (*gavelv1.CheckTokenResponse, error) {
+	if d.Access == nil {
+		return nil, status.Error(codes.FailedPrecondition, "it has no access file to check tokens against")
 	}
+	response := &gavelv1.CheckTokenResponse{Reason: gavelv1.Reason_REASON_UNAUTHENTICATED, Message: "No token was given."}
+	if request.GetToken() == "" {
+		return response, nil
+	}
+	who := d.identify(askerOf(ctx), request)
+	if response.Reason, response.Message = who.reason, who.message; who.policy != nil {
+		response.Reason = gavelv1.Reason_REASON_ALLOWED
+	}
+	if who.reason != gavelv1.Reason_REASON_UNAUTHENTICATED {
+		response.Grant = who.grant
+	}
+	return response, nil
 }
 
 // logName spells an enum's value as the log does: REASON_DEFAULT_DENY is "default_deny".

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
 
 const (
 	maxBatch = 64
-	// sweepEvery is how often ended windows are removed.
+	// sweepEvery is how often ended windows and surplus receipts are removed.
 	sweepEvery = time.Minute
 	// keepEnded leaves room for a clock that is set back.
 	keepEnded = time.Hour
@@ -64,10 +66,17 @@ func (s *Store) gather(first job) []job {
 	return batch
 }
 
-func (s *Store) run(tx *sql.Tx, batch []job) error {
-	// Counting on in a deleted file would admit calls that other processes cannot see.
+// checkFile keeps a process from going on with a deleted file, which other processes cannot see.
+func (s *Store) checkFile() error {
 	if file, err := os.Stat(s.path); err != nil || !os.SameFile(file, s.file) {
 		return errors.New("its file was removed or replaced; restart Gavel")
+	}
+	return nil
+}
+
+func (s *Store) run(tx *sql.Tx, batch []job) error {
+	if err := s.checkFile(); err != nil {
+		return err
 	}
 	// The clock is read under the write lock, so a process that had to wait charges no stale window.
 	now := s.now()
@@ -80,6 +89,9 @@ func (s *Store) run(tx *sql.Tx, batch []job) error {
 		return nil
 	}
 	s.swept = now
-	_, err := tx.Exec("DELETE FROM totals WHERE ends < ?", now.Add(-keepEnded).Unix())
+	if _, err := tx.Exec("DELETE FROM totals WHERE ends < ?", now.Add(-keepEnded).Unix()); err != nil {
+		return err
+	}
+	_, err := tx.Exec("DELETE FROM receipts WHERE number <= (SELECT number FROM receipts ORDER BY number DESC LIMIT 1 OFFSET ?)", counter.MaxReceipts)
 	return err
 }

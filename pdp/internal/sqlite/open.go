@@ -1,4 +1,4 @@
-// Package sqlite keeps totals in one SQLite file, which any number of processes may share.
+// Package sqlite keeps totals, blocks and the history in one SQLite file, which any number of processes may share.
 package sqlite
 
 import (
@@ -14,15 +14,14 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-const (
-	// formatVersion is the file's user_version.
-	formatVersion = 1
-	// lockWait is how long a transaction waits for other processes before its calls are refused.
-	lockWait = 4 * time.Second
-)
+// lockWait is how long a transaction waits for other processes before its calls are refused.
+const lockWait = 4 * time.Second
+
+// migrations has the step to each format from the one before. The format is the file's user_version.
+var migrations = []string{format1, format2}
 
 // AUTOINCREMENT never reuses a generation, so a refund cannot reach a total that replaced its own.
-const schema = `
+const format1 = `
 CREATE TABLE totals (
 	generation INTEGER PRIMARY KEY AUTOINCREMENT,
 	ends       INTEGER NOT NULL, -- Unix seconds
@@ -36,6 +35,27 @@ CREATE TABLE totals (
 	total      INTEGER NOT NULL, -- millionths
 	last_max   INTEGER NOT NULL, -- millionths
 	UNIQUE (ends, counter, scope, span, policy, server, grant_name, session)
+) STRICT`
+
+const format2 = `
+CREATE TABLE receipts (
+	number  INTEGER PRIMARY KEY,
+	id      TEXT NOT NULL UNIQUE,
+	charges TEXT NOT NULL -- JSON: a list of {generation, amount, refund_failed}
+) STRICT;
+CREATE TABLE blocks (
+	server     TEXT NOT NULL,
+	tool       TEXT NOT NULL,
+	grant_name TEXT NOT NULL,
+	reason     TEXT NOT NULL,
+	created_by TEXT NOT NULL,
+	created_at INTEGER NOT NULL, -- Unix seconds
+	PRIMARY KEY (server, tool, grant_name)
+) STRICT;
+CREATE TABLE history (
+	position INTEGER PRIMARY KEY, -- the bytes ever appended, with these
+	dropped  INTEGER NOT NULL,    -- the lines ever dropped
+	lines    BLOB NOT NULL
 ) STRICT`
 
 func openDatabase(path string) (*sql.DB, error) {
@@ -80,14 +100,15 @@ func migrate(db *sql.DB) error {
 		if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 			return err
 		}
-		switch version {
-		case formatVersion:
-			return nil
-		case 0:
-			_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", schema, formatVersion))
-			return err
+		if version < 0 || version > len(migrations) {
+			return fmt.Errorf("it has format %d and this Gavel reads format %d; upgrade Gavel", version, len(migrations))
 		}
-		return fmt.Errorf("it has format %d and this Gavel reads format %d; upgrade Gavel", version, formatVersion)
+		for ; version < len(migrations); version++ {
+			if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", migrations[version], version+1)); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

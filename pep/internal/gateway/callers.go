@@ -36,7 +36,7 @@ func (c Callers) admit(answer http.Header, r *http.Request) *upstream.Failure {
 	origin := strings.Join(origins, ", ")
 	if slices.Contains(c.Origins, strings.ToLower(origin)) {
 		answer.Set("Access-Control-Allow-Origin", origin)
-		answer.Set("Access-Control-Expose-Headers", upstream.HeaderSession)
+		answer.Set("Access-Control-Expose-Headers", upstream.HeaderSession+", "+headerChallenge)
 		answer.Set("Vary", "Origin")
 		return nil
 	}

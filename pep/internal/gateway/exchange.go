@@ -129,6 +129,8 @@ func (x *exchange) fail(ctx context.Context, err error) {
 		return
 	case errors.Is(context.Cause(ctx), errShutdown):
 		failure.Cause, failure.Status = "The gateway shut down before the MCP server answered.", http.StatusServiceUnavailable
+	case revocation(ctx) != nil:
+		failure.Cause, failure.Status, failure.Own = revocation(ctx).Cause, revocation(ctx).Status, nil
 	case ctx.Err() != nil:
 		x.clientLeft(&failure)
 		return

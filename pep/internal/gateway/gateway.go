@@ -66,7 +66,7 @@ type gateway struct {
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	g := &gateway{Config: config, paths: map[string]*Route{}, open: semaphore.NewWeighted(maxOpen)}
 	for _, route := range config.Routes {
-		route.sessions = newSessions(route.Guard, g.hold)
+		route.sessions = newSessions(g.hold)
 		for _, path := range route.Paths {
 			g.paths[path] = route
 		}

@@ -24,7 +24,21 @@ type Route struct {
 }
 
 func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
-	request, ok := route.read(out, r)
+	ctx, guard := r.Context(), route.Guard
+	if guard.Tokens {
+		token, refusal := bearer(r.Header)
+		if refusal == nil {
+			guard, refusal = route.admit(r, token)
+		}
+		if refusal != nil {
+			out.refuse(jsonrpc.ID{}, refusal)
+			return
+		}
+		var done func()
+		ctx, done = guard.Attend(ctx, token)
+		defer done()
+	}
+	request, ok := route.read(out, r, guard)
 	if !ok {
 		return
 	}
@@ -34,9 +48,16 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 		out.refuse(request.Message.ID, upstream.AsFailure(err))
 		return
 	}
-	x.session = route.sessions.of(request)
+	if x.session = route.sessions.of(request, guard); x.session == nil {
+		out.refuse(request.Message.ID, errNotYours)
+		return
+	}
+	if refusal := revocation(ctx); refusal != nil {
+		out.refuse(request.Message.ID, refusal)
+		return
+	}
 	if r.Method == http.MethodPost {
-		g.post(r.Context(), x)
+		g.post(ctx, x)
 		return
 	}
 	if r.Method == http.MethodGet {
@@ -44,11 +65,11 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 		x.session.resume(x)
 		defer x.holdUntilSettled()()
 	}
-	x.run(r.Context())
+	x.run(ctx)
 }
 
 // read answers the client itself if the request is not one to pass on.
-func (route *Route) read(out *writer, r *http.Request) (request *upstream.Request, ok bool) {
+func (route *Route) read(out *writer, r *http.Request, guard *relay.Guard) (request *upstream.Request, ok bool) {
 	body, refusal := readBody(out, r, route.Guard.MaxClientMessage)
 	if refusal != nil {
 		out.refuse(jsonrpc.ID{}, refusal)
@@ -63,7 +84,7 @@ func (route *Route) read(out *writer, r *http.Request) (request *upstream.Reques
 		fault = mirror.Check(request)
 	}
 	if fault == nil && request.Message.Method == jsonrpc.MethodCall {
-		fault = route.Guard.Params.Check(request, route.SeesNoHeaders && request.Modern())
+		fault = guard.Params.Check(request, route.SeesNoHeaders && request.Modern())
 	}
 	if fault != nil {
 		route.Guard.Logger.Warn("refused a message from a client", "code", fault.Code)
@@ -89,6 +110,7 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 		x.out.body(http.StatusAccepted, nil, nil)
 		return
 	}
+	o.Header = x.request.Header
 	if x.awaited = o.Request; o.Request != nil {
 		defer o.Request.MarkWritten()
 		defer x.holdUntilSettled()()
@@ -123,9 +145,9 @@ func (x *exchange) judge(o *relay.Outgoing) (refusal []byte, cancelled bool) {
 	switch {
 	case !x.session.alone || x.request.Modern():
 	case o.Cancels.Present():
-		x.undecided.cancel(o.Cancels)
+		x.undecided.cancel(x.session.Guard().Grant, o.Cancels)
 	case o.Method == jsonrpc.MethodCall:
-		remove := x.undecided.add(o.ID)
+		remove := x.undecided.add(x.session.Guard().Grant, o.ID)
 		return x.session.Judge(o), remove()
 	}
 	return x.session.Judge(o), false

@@ -11,20 +11,20 @@ import (
 var errCancelled = upstream.Refused(http.StatusOK, "A cancellation with this id came before the call was sent, so it did not run. If it was another client's, call again.")
 
 // undecided has the legacy calls that are being decided and are in no session. Only an id ties a
-// cancellation to one, and ids collide, so it stops every call that it could mean.
+// cancellation to one, and ids collide, so it stops every call of its grant that it could mean.
 type undecided struct {
 	mu    sync.Mutex
 	calls map[*undecidedCall]struct{}
 }
 
 type undecidedCall struct {
-	id        string
+	grant, id string
 	cancelled bool
 }
 
 // add returns the function to call once the decision is in.
-func (u *undecided) add(id jsonrpc.ID) (remove func() (cancelled bool)) {
-	call := &undecidedCall{id: id.Exact}
+func (u *undecided) add(grant string, id jsonrpc.ID) (remove func() (cancelled bool)) {
+	call := &undecidedCall{grant: grant, id: id.Exact}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.calls == nil {
@@ -39,10 +39,10 @@ func (u *undecided) add(id jsonrpc.ID) (remove func() (cancelled bool)) {
 	}
 }
 
-func (u *undecided) cancel(id jsonrpc.ID) {
+func (u *undecided) cancel(grant string, id jsonrpc.ID) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for call := range u.calls {
-		call.cancelled = call.cancelled || call.id == id.Exact
+		call.cancelled = call.cancelled || call.grant == grant && call.id == id.Exact
 	}
 }

@@ -55,6 +55,11 @@ func (o *writer) bodyRead() {
 
 // refuse answers with one of the gateway's own errors.
 func (o *writer) refuse(id jsonrpc.ID, failure *upstream.Failure) {
+	if failure == errNoToken {
+		// RFC 6750: a request that showed no token is told of no error.
+		o.body(failure.Status, http.Header{"Content-Type": {upstream.MediaJSON}, headerChallenge: {challenge}}, failure.Reply(id))
+		return
+	}
 	o.message(failure.HTTPStatus(), failure.Reply(id))
 }
 
@@ -62,6 +67,8 @@ func (o *writer) refuse(id jsonrpc.ID, failure *upstream.Failure) {
 func (o *writer) message(status int, message []byte) {
 	header := http.Header{"Content-Type": {upstream.MediaJSON}}
 	switch status {
+	case http.StatusUnauthorized:
+		header.Set(headerChallenge, challenge+`, error="invalid_token"`)
 	case http.StatusMethodNotAllowed:
 		header.Set("Allow", allowedMethods)
 	case http.StatusServiceUnavailable:

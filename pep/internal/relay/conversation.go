@@ -59,12 +59,22 @@ func (c *Conversation) Admit(m jsonrpc.Message, text []byte) (*Outgoing, *jsonrp
 	return o, nil
 }
 
-// Judge asks about a call, and returns the client's answer if it is refused.
+// Guard returns the guard of the grant whose conversation this is.
+func (c *Conversation) Guard() *Guard { return c.guard }
+
+// Judge asks about a call, and returns the client's answer if it is refused. So it does for any
+// message about another grant's task.
 func (c *Conversation) Judge(o *Outgoing) []byte {
+	if fault := c.checkTasks(o.Message); fault != nil {
+		if o.Request != nil {
+			c.pending.take(o.Request, false)
+		}
+		return jsonrpc.Failure(o.ID, fault)
+	}
 	if o.Method != jsonrpc.MethodCall {
 		return nil
 	}
-	response, err := c.guard.decide(c.Session, o.Message)
+	response, err := c.guard.decide(c.Session, o)
 	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
 		o.Request.allowed, o.Request.handle = true, response.GetHandle()
 	} else if c.pending.take(o.Request, false) {

@@ -41,7 +41,7 @@ func (f *Feed) FromServer(m jsonrpc.Received) {
 		f.Noise(m.Text)
 	case m.Form == jsonrpc.Oversized:
 		f.withhold(m.Envelope, fmt.Sprintf("is larger than the limit of %d bytes", f.guard.MaxServerMessage))
-	case m.Form == jsonrpc.Broken, m.Form == jsonrpc.NearlyJSON && MayHoldList(m.Text):
+	case m.Form == jsonrpc.Broken, m.Form == jsonrpc.NearlyJSON && (MayHoldList(m.Text) || f.mayListTasks(m.Text)):
 		f.withhold(m.Envelope, "is not valid JSON")
 	case m.Form == jsonrpc.NearlyJSON:
 		f.relayUnreadable(m)
@@ -92,6 +92,9 @@ func (f *Feed) withhold(envelope jsonrpc.Object, problem string) {
 
 // relayRequest passes on a request or a notification of the server's.
 func (f *Feed) relayRequest(m jsonrpc.Received) {
+	if f.Session == "" && f.Awaited == nil && f.aboutOthersTask(m.Envelope.Child("params")) {
+		return // A server without sessions may tell every stream.
+	}
 	if id := m.Envelope.ID(); id.Present() {
 		f.pending.serverAsks(id)
 	}
@@ -126,7 +129,7 @@ func (f *Feed) relayResponse(m jsonrpc.Received) {
 	case r.Method == jsonrpc.MethodInitialize:
 		f.noteCapabilities(m.Envelope.Child("result").Child("capabilities"))
 	}
-	f.relayFiltered(m, r, certain)
+	f.relayFiltered(f.screenTasks(m, r, certain), r, certain)
 }
 
 // relayFiltered passes on a response without the tools that the caller may not see. It goes by

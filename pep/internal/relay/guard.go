@@ -1,7 +1,7 @@
 // Package relay is the enforcement core. A transport hands it each side's messages; it asks the
 // decision service about calls and lists, and passes everything else on unchanged.
 //
-// A [Guard] stands before one server. Each of its [Conversation]s admits and judges one client's
+// A [Guard] stands before one server, for one grant. Each of its [Conversation]s admits and judges one client's
 // messages, and each [Feed] screens one stream of the server's. A [Duplex] joins the three for a
 // client on a pair of pipes.
 package relay
@@ -13,7 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
+
 	"github.com/gavel-mcp/gavel/pep/internal/mirror"
 	"github.com/gavel-mcp/gavel/pep/internal/report"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
@@ -30,6 +32,8 @@ const (
 type Config struct {
 	Decisions     gavelv1.DecisionServiceClient
 	Server, Grant string
+	// Tokens is set if each request shows a grant's token. Grant, if set, is then the only one admitted.
+	Tokens bool
 	// Timeout bounds each question to the decision service.
 	Timeout time.Duration
 	// MaxClientMessage and MaxServerMessage are the limits at which the transports read.
@@ -37,41 +41,70 @@ type Config struct {
 	Logger                             *slog.Logger
 }
 
-// Guard is what all conversations with one server share. They have no goroutines of their own.
+// Guard is what one grant's conversations with one server share. They have no goroutines of their own.
 type Guard struct {
-	Config
+	*post
+	// Grant hides the one in Config.
+	Grant string
 	// Params is kept up to date from the lists that pass.
 	Params *mirror.Params
 
+	view       view
+	attendance attendance
+}
+
+// post is what the guards of all grants share.
+type post struct {
+	Config
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	view    view
 	// announces is whether the server last declared tools.listChanged.
 	announces atomic.Bool
 	reports   *report.Queue
 	// deciding holds a token for each call that is with the decision service.
 	deciding chan struct{}
+	// guards and tasks are nil without Tokens.
+	guards *lru.Cache[string, *Guard]
+	tasks  *lru.Cache[taskKey, string]
+	// unchecked keeps strangers from filling the log while the decision service is away.
+	unchecked rate.Sometimes
 }
 
-// Start returns a guard, which must be closed.
+// Start returns a guard, which must be closed. With Tokens it is only for getting the others, from Authenticate.
 func Start(config Config) *Guard {
-	g := &Guard{
-		Config:   config,
-		Params:   mirror.NewParams(),
-		view:     view{shown: map[string]bool{}, watchers: map[*Feed]struct{}{}},
-		reports:  report.NewQueue(config.Decisions, config.Logger),
-		deciding: make(chan struct{}, maxDeciding),
+	p := &post{Config: config, reports: report.NewQueue(config.Decisions, config.Logger), deciding: make(chan struct{}, maxDeciding)}
+	p.unchecked.Interval = time.Second
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.workers.Go(func() { p.reports.Run(p.ctx) })
+	g := p.newGuard(config.Grant)
+	if config.Tokens {
+		p.guards, _ = lru.New[string, *Guard](maxGuards) // Only a size below 1 fails.
+		p.tasks, _ = lru.New[taskKey, string](maxTasks)
+	} else {
+		p.workers.Go(func() { g.watchPolicy(p.ctx, "", func() {}) })
 	}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.workers.Go(g.watchPolicy)
-	g.workers.Go(func() { g.reports.Run(g.ctx) })
 	return g
+}
+
+func (p *post) newGuard(grant string) *Guard {
+	return &Guard{
+		post:       p,
+		Grant:      grant,
+		Params:     mirror.NewParams(),
+		view:       view{shown: map[string]bool{}, watchers: map[*Feed]struct{}{}},
+		attendance: attendance{watches: map[string]*tokenWatch{}},
+	}
 }
 
 // Ready reports whether the decision service answers.
 func (g *Guard) Ready(ctx context.Context) bool {
-	_, err := g.visible(ctx, nil)
+	var err error
+	if g.Tokens {
+		_, err = g.Decisions.CheckToken(ctx, &gavelv1.CheckTokenRequest{})
+	} else {
+		_, err = g.visible(ctx, nil)
+	}
 	return err == nil
 }
 
@@ -88,8 +121,10 @@ func (g *Guard) Close() {
 }
 
 // decide is not stopped by the caller's leaving: only the answer can give a charge back.
-func (g *Guard) decide(session string, call jsonrpc.Message) (*gavelv1.DecideResponse, error) {
-	ctx, cancel := context.WithTimeout(g.ctx, g.Timeout)
+func (g *Guard) decide(session string, call *Outgoing) (*gavelv1.DecideResponse, error) {
+	ctx, span := startSpan(g.ctx, call)
+	defer span.End()
+	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
 	select {
 	case g.deciding <- struct{}{}:

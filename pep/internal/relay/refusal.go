@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
@@ -40,7 +41,14 @@ type textContent struct {
 // refusal answers a call that was not allowed. It is a tool error where possible, since clients
 // show those to the model.
 func refusal(call jsonrpc.Message, decision *gavelv1.DecideResponse, err error) []byte {
-	if err != nil || decision.GetEffect() == gavelv1.Effect_EFFECT_UNSPECIFIED {
+	if refusesCaller(err) {
+		decision = &gavelv1.DecideResponse{
+			Effect:  gavelv1.Effect_EFFECT_DENY,
+			Reason:  gavelv1.Reason_REASON_UNAUTHENTICATED,
+			Rule:    "(unauthenticated)",
+			Message: "Access is refused: " + status.Convert(err).Message() + ".",
+		}
+	} else if err != nil || decision.GetEffect() == gavelv1.Effect_EFFECT_UNSPECIFIED {
 		decision = &gavelv1.DecideResponse{
 			Effect:  gavelv1.Effect_EFFECT_DENY,
 			Reason:  gavelv1.Reason_REASON_UNAVAILABLE,
@@ -68,6 +76,11 @@ func refusal(call jsonrpc.Message, decision *gavelv1.DecideResponse, err error) 
 		result.ResultType = "complete"
 	}
 	return jsonrpc.Success(call.ID, jsonrpc.Encode(result))
+}
+
+// refusesCaller reports whether the decision service has turned down the proxy's own credential.
+func refusesCaller(err error) bool {
+	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied
 }
 
 func noAnswer(err error) string {

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,8 @@ func (r *Request) AwaitWritten(ctx context.Context) {
 type Outgoing struct {
 	jsonrpc.Message
 	Text []byte
+	// Header is that of the HTTP request that brought it, or is nil.
+	Header http.Header
 	// Request is nil for a notification or a response.
 	Request *Request
 	// Cancelled is the request that a cancellation ended, if it ended one.

@@ -2,13 +2,17 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
@@ -49,6 +53,9 @@ func (g *Guard) show(list *toolList) (map[string]bool, error) {
 	defer g.view.mu.Unlock()
 	if err != nil {
 		g.view.unsure = true
+		if refusesCaller(err) || status.Code(err) == codes.FailedPrecondition {
+			return nil, errors.New(strings.TrimSuffix(status.Convert(err).Message(), "."))
+		}
 		return nil, fmt.Errorf("the decision service gave no answer: %s", status.Convert(err).Message())
 	}
 	for i, name := range list.names {
@@ -91,22 +98,25 @@ func (g *Guard) visible(ctx context.Context, names []string) (map[string]bool, e
 	return visible, err
 }
 
-// watchPolicy runs until the guard is closed. Each new watch starts with a message, so an edit
-// made while the service was away is noticed too.
-func (g *Guard) watchPolicy() {
+// watchPolicy runs until ctx ends, and calls broken after each watch that fails. A new watch starts
+// with a message, so an edit made while the service was away is noticed too.
+func (g *Guard) watchPolicy(ctx context.Context, token string, broken func()) {
 	for {
-		ctx, cancel := context.WithCancel(g.ctx)
-		stream, err := g.Decisions.WatchPolicy(ctx, &gavelv1.WatchPolicyRequest{Server: g.Server, Grant: g.Grant})
+		watching, cancel := context.WithCancel(ctx)
+		stream, err := g.Decisions.WatchPolicy(watching, &gavelv1.WatchPolicyRequest{Server: g.Server, Grant: g.Grant, Token: token})
 		for err == nil {
 			if _, err = stream.Recv(); err == nil {
 				err = g.checkView()
 			}
 		}
-		cancel()
+		if cancel(); ctx.Err() == nil {
+			broken()
+		}
 		select {
-		case <-g.ctx.Done():
+		case <-ctx.Done():
 			return
-		case <-time.After(rewatchAfter):
+		// The jitter keeps the clients of a replica that has gone from all coming back at once.
+		case <-time.After(rewatchAfter/2 + rand.N(rewatchAfter)):
 		}
 	}
 }

@@ -4,6 +4,7 @@ package report
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ const (
 	linger     = 50 * time.Millisecond
 	retryAfter = time.Second
 	sendLimit  = 5 * time.Second
+	refundWait = time.Second
 	// maxQueued bounds the reports held while the service is away. A dropped one stays charged.
 	maxQueued = 1 << 15
 )
@@ -29,6 +31,7 @@ type Queue struct {
 	sending chan struct{}
 	// mayRefund counts the reports, not yet acknowledged, that may give a charge back.
 	mayRefund atomic.Int64
+	failing   atomic.Bool
 
 	mu      sync.Mutex
 	reports []*gavelv1.CallReport
@@ -68,8 +71,11 @@ func (q *Queue) Add(report *gavelv1.CallReport) {
 }
 
 // SendRefunds sends at once what may give a charge back, so that a retry finds it given back.
+// While reports fail it does nothing, since the call that waits for it may not need the store.
 func (q *Queue) SendRefunds(ctx context.Context) {
-	if q.mayRefund.Load() > 0 {
+	if q.mayRefund.Load() > 0 && !q.failing.Load() {
+		ctx, cancel := context.WithTimeout(ctx, refundWait)
+		defer cancel()
 		_ = q.send(ctx) // Run tries again.
 	}
 }
@@ -87,7 +93,7 @@ func (q *Queue) Run(ctx context.Context) {
 			}
 		case <-due:
 			if due = nil; q.send(ctx) != nil {
-				due = time.After(retryAfter)
+				due = time.After(retryAfter/2 + rand.N(retryAfter))
 			}
 		}
 	}
@@ -120,7 +126,8 @@ func (q *Queue) send(ctx context.Context) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	if _, err := q.decisions.Report(ctx, &gavelv1.ReportRequest{Reports: batch}); err != nil {
+	_, err := q.decisions.Report(ctx, &gavelv1.ReportRequest{Reports: batch})
+	if q.failing.Store(err != nil); err != nil {
 		return err
 	}
 	q.mu.Lock()

@@ -418,7 +418,10 @@ type ListDecisionsRequest struct {
 	// "allow", "deny" or "limit".
 	Effect string `protobuf:"bytes,4,opt,name=effect,proto3" json:"effect,omitempty"`
 	// How many of the newest to return: up to 100,000. Zero means 50.
-	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The position of an earlier response. If it is set, the response has the next decisions that
+	// reached the store after that one, and limit has no effect. A decision may come twice.
+	After         *uint64 `protobuf:"varint,6,opt,name=after,proto3,oneof" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +491,13 @@ func (x *ListDecisionsRequest) GetLimit() uint32 {
 	return 0
 }
 
+func (x *ListDecisionsRequest) GetAfter() uint64 {
+	if x != nil && x.After != nil {
+		return *x.After
+	}
+	return 0
+}
+
 // ListDecisionsResponse holds log entries.
 type ListDecisionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -495,8 +505,14 @@ type ListDecisionsResponse struct {
 	EntriesJson []string `protobuf:"bytes,1,rep,name=entries_json,json=entriesJson,proto3" json:"entries_json,omitempty"`
 	// How many lines of the files that were read are damaged.
 	UnreadableLines uint32 `protobuf:"varint,2,opt,name=unreadable_lines,json=unreadableLines,proto3" json:"unreadable_lines,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How far the store's history has been read, for the next request's "after".
+	Position uint64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	// How many lines never reached the store's history, in all its life, because it was away.
+	DroppedLines uint64 `protobuf:"varint,4,opt,name=dropped_lines,json=droppedLines,proto3" json:"dropped_lines,omitempty"`
+	// Whether the history has lost lines that came after "after", so that they cannot be returned.
+	Skipped       bool `protobuf:"varint,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListDecisionsResponse) Reset() {
@@ -543,6 +559,459 @@ func (x *ListDecisionsResponse) GetUnreadableLines() uint32 {
 	return 0
 }
 
+func (x *ListDecisionsResponse) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *ListDecisionsResponse) GetDroppedLines() uint64 {
+	if x != nil {
+		return x.DroppedLines
+	}
+	return 0
+}
+
+func (x *ListDecisionsResponse) GetSkipped() bool {
+	if x != nil {
+		return x.Skipped
+	}
+	return false
+}
+
+// CallSelector selects the calls that match every name that is set. Names are exact, and may be up
+// to 1,024 bytes long.
+type CallSelector struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The tool.
+	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The grant.
+	Grant string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Must be true if, and only if, no name is set.
+	All           bool `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallSelector) Reset() {
+	*x = CallSelector{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallSelector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallSelector) ProtoMessage() {}
+
+func (x *CallSelector) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallSelector.ProtoReflect.Descriptor instead.
+func (*CallSelector) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CallSelector) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CallSelector) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *CallSelector) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *CallSelector) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+// Block is an operator's stop.
+type Block struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The calls that it refuses.
+	Selector *CallSelector `protobuf:"bytes,1,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Why. A refused agent is shown it.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The name of the key that made it, if one did.
+	CreatedBy string `protobuf:"bytes,3,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
+	// When it was made.
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Block) Reset() {
+	*x = Block{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Block) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Block) ProtoMessage() {}
+
+func (x *Block) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Block.ProtoReflect.Descriptor instead.
+func (*Block) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Block) GetSelector() *CallSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *Block) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Block) GetCreatedBy() string {
+	if x != nil {
+		return x.CreatedBy
+	}
+	return ""
+}
+
+func (x *Block) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+// BlockRequest describes a block.
+type BlockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The calls to refuse.
+	Selector *CallSelector `protobuf:"bytes,1,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Why, in up to 1,024 bytes. A refused agent is shown it.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockRequest) Reset() {
+	*x = BlockRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockRequest) ProtoMessage() {}
+
+func (x *BlockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockRequest.ProtoReflect.Descriptor instead.
+func (*BlockRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BlockRequest) GetSelector() *CallSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *BlockRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// BlockResponse confirms that a block is stored.
+type BlockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The block.
+	Block *Block `protobuf:"bytes,1,opt,name=block,proto3" json:"block,omitempty"`
+	// Set if the block may not do what was meant, as when the access file has no such grant.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockResponse) Reset() {
+	*x = BlockResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockResponse) ProtoMessage() {}
+
+func (x *BlockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockResponse.ProtoReflect.Descriptor instead.
+func (*BlockResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *BlockResponse) GetBlock() *Block {
+	if x != nil {
+		return x.Block
+	}
+	return nil
+}
+
+func (x *BlockResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+// UnblockRequest names a block.
+type UnblockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The block's selector.
+	Selector      *CallSelector `protobuf:"bytes,1,opt,name=selector,proto3" json:"selector,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnblockRequest) Reset() {
+	*x = UnblockRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnblockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnblockRequest) ProtoMessage() {}
+
+func (x *UnblockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnblockRequest.ProtoReflect.Descriptor instead.
+func (*UnblockRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UnblockRequest) GetSelector() *CallSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+// UnblockResponse says what was removed.
+type UnblockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether there was such a block.
+	Removed       bool `protobuf:"varint,1,opt,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnblockResponse) Reset() {
+	*x = UnblockResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnblockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnblockResponse) ProtoMessage() {}
+
+func (x *UnblockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnblockResponse.ProtoReflect.Descriptor instead.
+func (*UnblockResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *UnblockResponse) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
+}
+
+// ListBlocksRequest asks for every block.
+type ListBlocksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBlocksRequest) Reset() {
+	*x = ListBlocksRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBlocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBlocksRequest) ProtoMessage() {}
+
+func (x *ListBlocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBlocksRequest.ProtoReflect.Descriptor instead.
+func (*ListBlocksRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+// ListBlocksResponse holds blocks.
+type ListBlocksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The blocks, oldest first.
+	Blocks        []*Block `protobuf:"bytes,1,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBlocksResponse) Reset() {
+	*x = ListBlocksResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBlocksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBlocksResponse) ProtoMessage() {}
+
+func (x *ListBlocksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBlocksResponse.ProtoReflect.Descriptor instead.
+func (*ListBlocksResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListBlocksResponse) GetBlocks() []*Block {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
 var File_gavel_v1_admin_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_admin_proto_rawDesc = "" +
@@ -572,20 +1041,54 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\x06filter\x18\x01 \x01(\v2\x17.gavel.v1.CounterFilterR\x06filter\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"-\n" +
 	"\x15ResetCountersResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x86\x01\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\xab\x01\n" +
 	"\x14ListDecisionsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x12\n" +
 	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"e\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x19\n" +
+	"\x05after\x18\x06 \x01(\x04H\x00R\x05after\x88\x01\x01B\b\n" +
+	"\x06_after\"\xc0\x01\n" +
 	"\x15ListDecisionsResponse\x12!\n" +
 	"\fentries_json\x18\x01 \x03(\tR\ventriesJson\x12)\n" +
-	"\x10unreadable_lines\x18\x02 \x01(\rR\x0funreadableLines2\x81\x02\n" +
+	"\x10unreadable_lines\x18\x02 \x01(\rR\x0funreadableLines\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x04R\bposition\x12#\n" +
+	"\rdropped_lines\x18\x04 \x01(\x04R\fdroppedLines\x12\x18\n" +
+	"\askipped\x18\x05 \x01(\bR\askipped\"b\n" +
+	"\fCallSelector\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x14\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant\x12\x10\n" +
+	"\x03all\x18\x04 \x01(\bR\x03all\"\xad\x01\n" +
+	"\x05Block\x122\n" +
+	"\bselector\x18\x01 \x01(\v2\x16.gavel.v1.CallSelectorR\bselector\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"created_by\x18\x03 \x01(\tR\tcreatedBy\x129\n" +
+	"\n" +
+	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"Z\n" +
+	"\fBlockRequest\x122\n" +
+	"\bselector\x18\x01 \x01(\v2\x16.gavel.v1.CallSelectorR\bselector\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"P\n" +
+	"\rBlockResponse\x12%\n" +
+	"\x05block\x18\x01 \x01(\v2\x0f.gavel.v1.BlockR\x05block\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"D\n" +
+	"\x0eUnblockRequest\x122\n" +
+	"\bselector\x18\x01 \x01(\v2\x16.gavel.v1.CallSelectorR\bselector\"+\n" +
+	"\x0fUnblockResponse\x12\x18\n" +
+	"\aremoved\x18\x01 \x01(\bR\aremoved\"\x13\n" +
+	"\x11ListBlocksRequest\"=\n" +
+	"\x12ListBlocksResponse\x12'\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x0f.gavel.v1.BlockR\x06blocks2\xc4\x03\n" +
 	"\fAdminService\x12M\n" +
 	"\fListCounters\x12\x1d.gavel.v1.ListCountersRequest\x1a\x1e.gavel.v1.ListCountersResponse\x12P\n" +
 	"\rResetCounters\x12\x1e.gavel.v1.ResetCountersRequest\x1a\x1f.gavel.v1.ResetCountersResponse\x12P\n" +
-	"\rListDecisions\x12\x1e.gavel.v1.ListDecisionsRequest\x1a\x1f.gavel.v1.ListDecisionsResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"\rListDecisions\x12\x1e.gavel.v1.ListDecisionsRequest\x1a\x1f.gavel.v1.ListDecisionsResponse\x128\n" +
+	"\x05Block\x12\x16.gavel.v1.BlockRequest\x1a\x17.gavel.v1.BlockResponse\x12>\n" +
+	"\aUnblock\x12\x18.gavel.v1.UnblockRequest\x1a\x19.gavel.v1.UnblockResponse\x12G\n" +
+	"\n" +
+	"ListBlocks\x12\x1b.gavel.v1.ListBlocksRequest\x1a\x1c.gavel.v1.ListBlocksResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_admin_proto_rawDescOnce sync.Once
@@ -599,7 +1102,7 @@ func file_gavel_v1_admin_proto_rawDescGZIP() []byte {
 	return file_gavel_v1_admin_proto_rawDescData
 }
 
-var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_gavel_v1_admin_proto_goTypes = []any{
 	(*CounterFilter)(nil),         // 0: gavel.v1.CounterFilter
 	(*ListCountersRequest)(nil),   // 1: gavel.v1.ListCountersRequest
@@ -609,24 +1112,44 @@ var file_gavel_v1_admin_proto_goTypes = []any{
 	(*ResetCountersResponse)(nil), // 5: gavel.v1.ResetCountersResponse
 	(*ListDecisionsRequest)(nil),  // 6: gavel.v1.ListDecisionsRequest
 	(*ListDecisionsResponse)(nil), // 7: gavel.v1.ListDecisionsResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*CallSelector)(nil),          // 8: gavel.v1.CallSelector
+	(*Block)(nil),                 // 9: gavel.v1.Block
+	(*BlockRequest)(nil),          // 10: gavel.v1.BlockRequest
+	(*BlockResponse)(nil),         // 11: gavel.v1.BlockResponse
+	(*UnblockRequest)(nil),        // 12: gavel.v1.UnblockRequest
+	(*UnblockResponse)(nil),       // 13: gavel.v1.UnblockResponse
+	(*ListBlocksRequest)(nil),     // 14: gavel.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),    // 15: gavel.v1.ListBlocksResponse
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_gavel_v1_admin_proto_depIdxs = []int32{
-	0, // 0: gavel.v1.ListCountersRequest.filter:type_name -> gavel.v1.CounterFilter
-	3, // 1: gavel.v1.ListCountersResponse.counters:type_name -> gavel.v1.Counter
-	8, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
-	0, // 3: gavel.v1.ResetCountersRequest.filter:type_name -> gavel.v1.CounterFilter
-	1, // 4: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
-	4, // 5: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
-	6, // 6: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
-	2, // 7: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
-	5, // 8: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
-	7, // 9: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	0,  // 0: gavel.v1.ListCountersRequest.filter:type_name -> gavel.v1.CounterFilter
+	3,  // 1: gavel.v1.ListCountersResponse.counters:type_name -> gavel.v1.Counter
+	16, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
+	0,  // 3: gavel.v1.ResetCountersRequest.filter:type_name -> gavel.v1.CounterFilter
+	8,  // 4: gavel.v1.Block.selector:type_name -> gavel.v1.CallSelector
+	16, // 5: gavel.v1.Block.created_at:type_name -> google.protobuf.Timestamp
+	8,  // 6: gavel.v1.BlockRequest.selector:type_name -> gavel.v1.CallSelector
+	9,  // 7: gavel.v1.BlockResponse.block:type_name -> gavel.v1.Block
+	8,  // 8: gavel.v1.UnblockRequest.selector:type_name -> gavel.v1.CallSelector
+	9,  // 9: gavel.v1.ListBlocksResponse.blocks:type_name -> gavel.v1.Block
+	1,  // 10: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
+	4,  // 11: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
+	6,  // 12: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
+	10, // 13: gavel.v1.AdminService.Block:input_type -> gavel.v1.BlockRequest
+	12, // 14: gavel.v1.AdminService.Unblock:input_type -> gavel.v1.UnblockRequest
+	14, // 15: gavel.v1.AdminService.ListBlocks:input_type -> gavel.v1.ListBlocksRequest
+	2,  // 16: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
+	5,  // 17: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
+	7,  // 18: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
+	11, // 19: gavel.v1.AdminService.Block:output_type -> gavel.v1.BlockResponse
+	13, // 20: gavel.v1.AdminService.Unblock:output_type -> gavel.v1.UnblockResponse
+	15, // 21: gavel.v1.AdminService.ListBlocks:output_type -> gavel.v1.ListBlocksResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_admin_proto_init() }
@@ -634,13 +1157,14 @@ func file_gavel_v1_admin_proto_init() {
 	if File_gavel_v1_admin_proto != nil {
 		return
 	}
+	file_gavel_v1_admin_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_admin_proto_rawDesc), len(file_gavel_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

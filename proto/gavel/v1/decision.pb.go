@@ -88,7 +88,7 @@ const (
 	Reason_REASON_UNSPECIFIED Reason = 0
 	// Nothing refused the call.
 	Reason_REASON_ALLOWED Reason = 1
-	// The service has no policy for this call.
+	// The service has no policy for this caller and server.
 	Reason_REASON_NO_POLICY Reason = 2
 	// The tool is hidden. Answer as for a tool that does not exist.
 	Reason_REASON_HIDDEN Reason = 3
@@ -115,6 +115,10 @@ const (
 	// The service failed, and the policy gave no answer. The message names the cause: the
 	// counter store, the decision log or the evaluation. The same call may pass later.
 	Reason_REASON_UNAVAILABLE Reason = 14
+	// An operator has blocked the server, the tool or the grant.
+	Reason_REASON_BLOCKED Reason = 15
+	// The token is unknown or another grant's, or the grant has expired or been revoked.
+	Reason_REASON_UNAUTHENTICATED Reason = 16
 )
 
 // Enum value maps for Reason.
@@ -135,6 +139,8 @@ var (
 		12: "REASON_NEVER_FITS",
 		13: "REASON_INVALID_REQUEST",
 		14: "REASON_UNAVAILABLE",
+		15: "REASON_BLOCKED",
+		16: "REASON_UNAUTHENTICATED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -152,6 +158,8 @@ var (
 		"REASON_NEVER_FITS":        12,
 		"REASON_INVALID_REQUEST":   13,
 		"REASON_UNAVAILABLE":       14,
+		"REASON_BLOCKED":           15,
+		"REASON_UNAUTHENTICATED":   16,
 	}
 )
 
@@ -265,12 +273,14 @@ type DecideRequest struct {
 	// The arguments, as the text of a JSON object. Text keeps every digit of a number.
 	// Empty and "null" mean "{}".
 	ArgumentsJson string `protobuf:"bytes,3,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
-	// Who is calling. Empty means "local".
+	// Who is calling. Empty means the grant of the token or of the credential, or else "local".
 	Grant string `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The MCP session, for limits of scope "session". A grant's calls without one share a total.
 	Session string `protobuf:"bytes,5,opt,name=session,proto3" json:"session,omitempty"`
 	// Give the answer that the call would get, but charge and log nothing.
-	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The caller's token, in place of its name. If grant is set too, it must be the token's.
+	Token         string `protobuf:"bytes,7,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +357,13 @@ func (x *DecideRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *DecideRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 // DecideResponse is the answer to one call.
 type DecideResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -370,7 +387,9 @@ type DecideResponse struct {
 	DecisionId string `protobuf:"bytes,9,opt,name=decision_id,json=decisionId,proto3" json:"decision_id,omitempty"`
 	// What Report takes. Set when a call is allowed, except in a dry run. Whoever holds it can
 	// have the charge given back, so never show it to the agent.
-	Handle        string `protobuf:"bytes,10,opt,name=handle,proto3" json:"handle,omitempty"`
+	Handle string `protobuf:"bytes,10,opt,name=handle,proto3" json:"handle,omitempty"`
+	// The grant that the call was judged as. Empty if its token was refused.
+	Grant         string `protobuf:"bytes,11,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -471,6 +490,13 @@ func (x *DecideResponse) GetDecisionId() string {
 func (x *DecideResponse) GetHandle() string {
 	if x != nil {
 		return x.Handle
+	}
+	return ""
+}
+
+func (x *DecideResponse) GetGrant() string {
+	if x != nil {
+		return x.Grant
 	}
 	return ""
 }
@@ -580,10 +606,12 @@ type FilterToolsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The MCP server that listed the tools. Empty means "default".
 	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	// Who is asking. Empty means "local".
+	// Who is asking, as in DecideRequest.
 	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The tools.
-	Tools         []*Tool `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []*Tool `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	// The caller's token, as in DecideRequest.
+	Token         string `protobuf:"bytes,4,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -637,6 +665,13 @@ func (x *FilterToolsRequest) GetTools() []*Tool {
 		return x.Tools
 	}
 	return nil
+}
+
+func (x *FilterToolsRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
 }
 
 // Tool is one entry of a tool list.
@@ -862,7 +897,8 @@ func (x *CallReport) GetDuration() *durationpb.Duration {
 // ReportResponse acknowledges a batch.
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many reports were taken. The others had a handle that is unknown or already reported.
+	// How many reports were taken. The others had a handle that is unknown, another
+	// credential's or already reported.
 	Accepted      uint32 `protobuf:"varint,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -910,8 +946,10 @@ type WatchPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The MCP server. Empty means "default".
 	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	// The caller. Empty means "local".
-	Grant         string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The caller, as in DecideRequest.
+	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The caller's token, as in DecideRequest.
+	Token         string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -956,6 +994,13 @@ func (x *WatchPolicyRequest) GetServer() string {
 func (x *WatchPolicyRequest) GetGrant() string {
 	if x != nil {
 		return x.Grant
+	}
+	return ""
+}
+
+func (x *WatchPolicyRequest) GetToken() string {
+	if x != nil {
+		return x.Token
 	}
 	return ""
 }
@@ -1015,18 +1060,147 @@ func (x *WatchPolicyResponse) GetPolicyVersion() string {
 	return ""
 }
 
+// CheckTokenRequest holds a token that a client has shown to a gateway.
+type CheckTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The MCP server that the client wants to use. Empty means "default".
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// If set, the token must be this grant's.
+	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The token.
+	Token         string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckTokenRequest) Reset() {
+	*x = CheckTokenRequest{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckTokenRequest) ProtoMessage() {}
+
+func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
+func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckTokenRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CheckTokenRequest) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *CheckTokenRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+// CheckTokenResponse says whether to serve the client.
+type CheckTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// REASON_ALLOWED, or else REASON_UNAUTHENTICATED or REASON_NO_POLICY.
+	Reason Reason `protobuf:"varint,1,opt,name=reason,proto3,enum=gavel.v1.Reason" json:"reason,omitempty"`
+	// Why the token was refused.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The token's grant, if the token is valid.
+	Grant         string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckTokenResponse) Reset() {
+	*x = CheckTokenResponse{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckTokenResponse) ProtoMessage() {}
+
+func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
+func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CheckTokenResponse) GetReason() Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return Reason_REASON_UNSPECIFIED
+}
+
+func (x *CheckTokenResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *CheckTokenResponse) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
 var File_gavel_v1_decision_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x01\n" +
+	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\rDecideRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12%\n" +
 	"\x0earguments_json\x18\x03 \x01(\tR\rargumentsJson\x12\x14\n" +
 	"\x05grant\x18\x04 \x01(\tR\x05grant\x12\x18\n" +
 	"\asession\x18\x05 \x01(\tR\asession\x12\x17\n" +
-	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"\xfe\x02\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05token\x18\a \x01(\tR\x05token\"\x94\x03\n" +
 	"\x0eDecideResponse\x12(\n" +
 	"\x06effect\x18\x01 \x01(\x0e2\x10.gavel.v1.EffectR\x06effect\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x12\n" +
@@ -1041,7 +1215,8 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\vdecision_id\x18\t \x01(\tR\n" +
 	"decisionId\x12\x16\n" +
 	"\x06handle\x18\n" +
-	" \x01(\tR\x06handle\"\xd2\x01\n" +
+	" \x01(\tR\x06handle\x12\x14\n" +
+	"\x05grant\x18\v \x01(\tR\x05grant\"\xd2\x01\n" +
 	"\vLimitStatus\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\tR\acounter\x12\x14\n" +
@@ -1049,11 +1224,12 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x06window\x18\x04 \x01(\tR\x06window\x12\x10\n" +
 	"\x03max\x18\x05 \x01(\tR\x03max\x12\x1c\n" +
 	"\tremaining\x18\x06 \x01(\tR\tremaining\x127\n" +
-	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\"h\n" +
+	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\"~\n" +
 	"\x12FilterToolsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12$\n" +
-	"\x05tools\x18\x03 \x03(\v2\x0e.gavel.v1.ToolR\x05tools\"\x1a\n" +
+	"\x05tools\x18\x03 \x03(\v2\x0e.gavel.v1.ToolR\x05tools\x12\x14\n" +
+	"\x05token\x18\x04 \x01(\tR\x05token\"\x1a\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x83\x01\n" +
 	"\x13FilterToolsResponse\x12$\n" +
@@ -1069,19 +1245,28 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x11.gavel.v1.OutcomeR\aoutcome\x125\n" +
 	"\bduration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bduration\",\n" +
 	"\x0eReportResponse\x12\x1a\n" +
-	"\baccepted\x18\x01 \x01(\rR\baccepted\"B\n" +
+	"\baccepted\x18\x01 \x01(\rR\baccepted\"X\n" +
 	"\x12WatchPolicyRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
-	"\x05grant\x18\x02 \x01(\tR\x05grant\"]\n" +
+	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\"]\n" +
 	"\x13WatchPolicyResponse\x12\x1f\n" +
 	"\vpolicy_name\x18\x01 \x01(\tR\n" +
 	"policyName\x12%\n" +
-	"\x0epolicy_version\x18\x02 \x01(\tR\rpolicyVersion*U\n" +
+	"\x0epolicy_version\x18\x02 \x01(\tR\rpolicyVersion\"W\n" +
+	"\x11CheckTokenRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
+	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\"n\n" +
+	"\x12CheckTokenResponse\x12(\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant*U\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fEFFECT_ALLOW\x10\x01\x12\x0f\n" +
 	"\vEFFECT_DENY\x10\x02\x12\x10\n" +
-	"\fEFFECT_LIMIT\x10\x03*\xfb\x02\n" +
+	"\fEFFECT_LIMIT\x10\x03*\xab\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_ALLOWED\x10\x01\x12\x14\n" +
@@ -1098,7 +1283,9 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x14REASON_LIMIT_REACHED\x10\v\x12\x15\n" +
 	"\x11REASON_NEVER_FITS\x10\f\x12\x1a\n" +
 	"\x16REASON_INVALID_REQUEST\x10\r\x12\x16\n" +
-	"\x12REASON_UNAVAILABLE\x10\x0e*\xcc\x01\n" +
+	"\x12REASON_UNAVAILABLE\x10\x0e\x12\x12\n" +
+	"\x0eREASON_BLOCKED\x10\x0f\x12\x1a\n" +
+	"\x16REASON_UNAUTHENTICATED\x10\x10*\xcc\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_SUCCEEDED\x10\x01\x12\x16\n" +
@@ -1107,12 +1294,14 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x15OUTCOME_NOT_DELIVERED\x10\x04\x12\x16\n" +
 	"\x12OUTCOME_UNFINISHED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_CANCELLED\x10\x06\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\a2\xa5\x02\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\a2\xee\x02\n" +
 	"\x0fDecisionService\x12;\n" +
 	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\x12J\n" +
 	"\vFilterTools\x12\x1c.gavel.v1.FilterToolsRequest\x1a\x1d.gavel.v1.FilterToolsResponse\x12;\n" +
 	"\x06Report\x12\x17.gavel.v1.ReportRequest\x1a\x18.gavel.v1.ReportResponse\x12L\n" +
-	"\vWatchPolicy\x12\x1c.gavel.v1.WatchPolicyRequest\x1a\x1d.gavel.v1.WatchPolicyResponse0\x01B3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"\vWatchPolicy\x12\x1c.gavel.v1.WatchPolicyRequest\x1a\x1d.gavel.v1.WatchPolicyResponse0\x01\x12G\n" +
+	"\n" +
+	"CheckToken\x12\x1b.gavel.v1.CheckTokenRequest\x1a\x1c.gavel.v1.CheckTokenResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_decision_proto_rawDescOnce sync.Once
@@ -1127,7 +1316,7 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_gavel_v1_decision_proto_goTypes = []any{
 	(Effect)(0),                   // 0: gavel.v1.Effect
 	(Reason)(0),                   // 1: gavel.v1.Reason
@@ -1143,33 +1332,38 @@ var file_gavel_v1_decision_proto_goTypes = []any{
 	(*ReportResponse)(nil),        // 11: gavel.v1.ReportResponse
 	(*WatchPolicyRequest)(nil),    // 12: gavel.v1.WatchPolicyRequest
 	(*WatchPolicyResponse)(nil),   // 13: gavel.v1.WatchPolicyResponse
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*CheckTokenRequest)(nil),     // 14: gavel.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),    // 15: gavel.v1.CheckTokenResponse
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
 	0,  // 0: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
 	1,  // 1: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
-	14, // 2: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
+	16, // 2: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
 	5,  // 3: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
-	15, // 4: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
+	17, // 4: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
 	7,  // 5: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
 	7,  // 6: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
 	10, // 7: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
 	2,  // 8: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	14, // 9: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	3,  // 10: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	6,  // 11: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	9,  // 12: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	12, // 13: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	4,  // 14: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	8,  // 15: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	11, // 16: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	13, // 17: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	16, // 9: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	1,  // 10: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	3,  // 11: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	6,  // 12: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	9,  // 13: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	12, // 14: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	14, // 15: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	4,  // 16: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	8,  // 17: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	11, // 18: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	13, // 19: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	15, // 20: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -1183,7 +1377,7 @@ func file_gavel_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	DecisionService_FilterTools_FullMethodName = "/gavel.v1.DecisionService/FilterTools"
 	DecisionService_Report_FullMethodName      = "/gavel.v1.DecisionService/Report"
 	DecisionService_WatchPolicy_FullMethodName = "/gavel.v1.DecisionService/WatchPolicy"
+	DecisionService_CheckToken_FullMethodName  = "/gavel.v1.DecisionService/CheckToken"
 )
 
 // DecisionServiceClient is the client API for DecisionService service.
@@ -30,6 +31,10 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // DecisionService judges an agent's tool calls before they run.
+//
+// If the service has an access file, each RPC needs the metadata "authorization: Bearer TOKEN". A
+// grant's token acts as that grant only, and a gateway or admin key as any. A bad credential gets
+// UNAUTHENTICATED, and one of another role PERMISSION_DENIED.
 type DecisionServiceClient interface {
 	// Decide judges one call and, if it is allowed, charges its limits. A refusal is a response,
 	// not a gRPC error. Run the call only on EFFECT_ALLOW; treat everything else, errors included,
@@ -38,10 +43,15 @@ type DecisionServiceClient interface {
 	// FilterTools says which tools a caller may see. It charges nothing.
 	FilterTools(ctx context.Context, in *FilterToolsRequest, opts ...grpc.CallOption) (*FilterToolsResponse, error)
 	// Report says how allowed calls ended. It logs each outcome and gives back the charges that
-	// the outcome releases. Sending an outcome twice is harmless.
+	// the outcome releases. Any replica takes it, but only from the credential that called Decide.
+	// Sending an outcome twice is harmless, so send it again after an error.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// WatchPolicy sends the policy's version at once, and again whenever it changes.
+	// WatchPolicy sends the policy's version at once, and again whenever it changes. It ends with an
+	// error when the caller is revoked, expires or loses its policy.
 	WatchPolicy(ctx context.Context, in *WatchPolicyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPolicyResponse], error)
+	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
+	// refused gets a response, not a gRPC error.
+	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
 }
 
 type decisionServiceClient struct {
@@ -101,11 +111,25 @@ func (c *decisionServiceClient) WatchPolicy(ctx context.Context, in *WatchPolicy
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_WatchPolicyClient = grpc.ServerStreamingClient[WatchPolicyResponse]
 
+func (c *decisionServiceClient) CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckTokenResponse)
+	err := c.cc.Invoke(ctx, DecisionService_CheckToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DecisionServiceServer is the server API for DecisionService service.
 // All implementations must embed UnimplementedDecisionServiceServer
 // for forward compatibility.
 //
 // DecisionService judges an agent's tool calls before they run.
+//
+// If the service has an access file, each RPC needs the metadata "authorization: Bearer TOKEN". A
+// grant's token acts as that grant only, and a gateway or admin key as any. A bad credential gets
+// UNAUTHENTICATED, and one of another role PERMISSION_DENIED.
 type DecisionServiceServer interface {
 	// Decide judges one call and, if it is allowed, charges its limits. A refusal is a response,
 	// not a gRPC error. Run the call only on EFFECT_ALLOW; treat everything else, errors included,
@@ -114,10 +138,15 @@ type DecisionServiceServer interface {
 	// FilterTools says which tools a caller may see. It charges nothing.
 	FilterTools(context.Context, *FilterToolsRequest) (*FilterToolsResponse, error)
 	// Report says how allowed calls ended. It logs each outcome and gives back the charges that
-	// the outcome releases. Sending an outcome twice is harmless.
+	// the outcome releases. Any replica takes it, but only from the credential that called Decide.
+	// Sending an outcome twice is harmless, so send it again after an error.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// WatchPolicy sends the policy's version at once, and again whenever it changes.
+	// WatchPolicy sends the policy's version at once, and again whenever it changes. It ends with an
+	// error when the caller is revoked, expires or loses its policy.
 	WatchPolicy(*WatchPolicyRequest, grpc.ServerStreamingServer[WatchPolicyResponse]) error
+	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
+	// refused gets a response, not a gRPC error.
+	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
 	mustEmbedUnimplementedDecisionServiceServer()
 }
 
@@ -139,6 +168,9 @@ func (UnimplementedDecisionServiceServer) Report(context.Context, *ReportRequest
 }
 func (UnimplementedDecisionServiceServer) WatchPolicy(*WatchPolicyRequest, grpc.ServerStreamingServer[WatchPolicyResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchPolicy not implemented")
+}
+func (UnimplementedDecisionServiceServer) CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckToken not implemented")
 }
 func (UnimplementedDecisionServiceServer) mustEmbedUnimplementedDecisionServiceServer() {}
 func (UnimplementedDecisionServiceServer) testEmbeddedByValue()                         {}
@@ -226,6 +258,24 @@ func _DecisionService_WatchPolicy_Handler(srv interface{}, stream grpc.ServerStr
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DecisionService_WatchPolicyServer = grpc.ServerStreamingServer[WatchPolicyResponse]
 
+func _DecisionService_CheckToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DecisionServiceServer).CheckToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DecisionService_CheckToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DecisionServiceServer).CheckToken(ctx, req.(*CheckTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DecisionService_ServiceDesc is the grpc.ServiceDesc for DecisionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -244,6 +294,10 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Report",
 			Handler:    _DecisionService_Report_Handler,
+		},
+		{
+			MethodName: "CheckToken",
+			Handler:    _DecisionService_CheckToken_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

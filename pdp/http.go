@@ -1,0 +1,39 @@
+package pdp
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
+)
+
+// Handler serves /metrics for Prometheus, and /healthz and /readyz for probes. They need no credential.
+func (p *PDP) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", p.config.Metrics.Handler())
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", p.ready)
+	return mux
+}
+
+// ready outlasts the store: every replica would fail at once, and calls without limits do not need it.
+func (p *PDP) ready(w http.ResponseWriter, _ *http.Request) {
+	switch _, unread := p.config.Blocks.Find(block.Selector{}); {
+	case p.stopping.Load():
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+	case unread != nil:
+		http.Error(w, "the store has not answered yet", http.StatusServiceUnavailable)
+	default:
+		_, _ = io.WriteString(w, "ok\n")
+	}
+}
+
+func (p *PDP) snapshot() metrics.Snapshot {
+	c := p.config
+	snapshot := metrics.Snapshot{Files: c.Policies.Statuses(), Dropped: c.History.Dropped()}
+	if snapshot.Blocks, snapshot.StoreAnswers = c.Blocks.Status(); c.Access != nil {
+		snapshot.Files = append(snapshot.Files, c.Access.Status())
+	}
+	return snapshot
+}

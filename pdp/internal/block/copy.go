@@ -1,0 +1,95 @@
+package block
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const refreshEvery = 500 * time.Millisecond
+
+// Copy is a store's blocks as last read. It is safe for concurrent use.
+type Copy struct {
+	store  Store
+	logger *slog.Logger
+	// refreshing keeps an older reading from replacing a newer one.
+	refreshing sync.Mutex
+	state      atomic.Pointer[reading]
+}
+
+type reading struct {
+	// blocks is nil until the store has answered once.
+	blocks map[Selector]Block
+	err    error
+}
+
+var errUnread = errors.New("it has not been read yet")
+
+// NewCopy returns a copy that refuses every call until it is refreshed.
+func NewCopy(store Store, logger *slog.Logger) *Copy {
+	c := &Copy{store: store, logger: logger}
+	c.state.Store(&reading{err: errUnread})
+	return c
+}
+
+// Refresh reads the store. If that fails, the blocks that are known stay in force.
+func (c *Copy) Refresh(ctx context.Context) {
+	c.refreshing.Lock()
+	defer c.refreshing.Unlock()
+	all, err := c.store.Blocks(ctx)
+	last := c.state.Load()
+	wasAway := last.err != nil && !errors.Is(last.err, errUnread)
+	switch {
+	case err == nil:
+		blocks := make(map[Selector]Block, len(all))
+		for _, b := range all {
+			blocks[b.Selector] = b
+		}
+		if c.state.Store(&reading{blocks: blocks}); wasAway {
+			c.logger.Info("the store answers again")
+		}
+	case ctx.Err() == nil:
+		if c.state.Store(&reading{last.blocks, err}); !wasAway {
+			c.logger.Error("the store does not answer; calls that need it are refused", "cause", err)
+		}
+	}
+}
+
+// Follow refreshes until ctx ends.
+func (c *Copy) Follow(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(refreshEvery):
+			c.Refresh(ctx)
+		}
+	}
+}
+
+// Find returns a block of the call, or nil. It fails only if the store has never answered.
+func (c *Copy) Find(call Selector) (*Block, error) {
+	state := c.state.Load()
+	if state.blocks == nil {
+		return nil, state.err
+	}
+	for _, server := range [...]string{call.Server, ""} {
+		for _, tool := range [...]string{call.Tool, ""} {
+			for _, grant := range [...]string{call.Grant, ""} {
+				if b, found := state.blocks[Selector{server, tool, grant}]; found {
+					return &b, nil
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// Status returns how many blocks are in force, and whether the store answered the last time.
+func (c *Copy) Status() (count int, storeAnswers bool) {
+	state := c.state.Load()
+	return len(state.blocks), state.err == nil
+}

@@ -1,0 +1,83 @@
+// Package metrics is what a service tells Prometheus. Labels come only from enums and from the
+// operator's files, never from what callers send. docs/operations.md lists the metrics.
+package metrics
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/reload"
+)
+
+// Metrics are one service's.
+type Metrics struct {
+	// Decisions is by policy, effect and reason, Outcomes by outcome, and Rejected by gRPC code.
+	Decisions, Outcomes, Rejected *prometheus.CounterVec
+	Latency                       prometheus.Histogram
+
+	registry *prometheus.Registry
+}
+
+// Snapshot is what is read at each scrape.
+type Snapshot struct {
+	Files        []reload.Status
+	Blocks       int
+	StoreAnswers bool
+	Dropped      int64
+}
+
+// New returns metrics in a registry of their own.
+func New(snapshot func() Snapshot) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scraped(snapshot))
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	return &Metrics{
+		Decisions: counter("gavel_decisions_total", "Calls decided, without dry runs.", "policy", "effect", "reason"),
+		Outcomes:  counter("gavel_outcomes_total", "How allowed calls ended.", "outcome"),
+		Rejected:  counter("gavel_rejected_rpcs_total", "RPCs refused for their credential.", "code"),
+		Latency: promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
+			Name: "gavel_decision_duration_seconds", Help: "How long a decision took.", Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),
+		}),
+		registry: registry,
+	}
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+var (
+	fileLabels   = []string{"kind", "name"}
+	fileInfo     = prometheus.NewDesc("gavel_file_info", "The version of each file that is in force.", append(fileLabels, "version"), nil)
+	fileStale    = prometheus.NewDesc("gavel_file_stale", "1 while a file on disk cannot be used.", fileLabels, nil)
+	fileFailures = prometheus.NewDesc("gavel_file_reload_failures_total", "Bad edits of a file.", fileLabels, nil)
+	blocks       = prometheus.NewDesc("gavel_blocks", "Blocks in force.", nil, nil)
+	storeUp      = prometheus.NewDesc("gavel_store_up", "1 if the store answered when it was last polled.", nil, nil)
+	dropped      = prometheus.NewDesc("gavel_history_dropped_lines_total", "Log lines that never reached the store's history.", nil, nil)
+)
+
+type scraped func() Snapshot
+
+// Describe sends nothing, which makes this an unchecked collector.
+func (scraped) Describe(chan<- *prometheus.Desc) {}
+
+func (s scraped) Collect(out chan<- prometheus.Metric) {
+	snapshot, bit := s(), map[bool]float64{true: 1}
+	out <- prometheus.MustNewConstMetric(blocks, prometheus.GaugeValue, float64(snapshot.Blocks))
+	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, bit[snapshot.StoreAnswers])
+	out <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(snapshot.Dropped))
+	for _, file := range snapshot.Files {
+		kind, _, _ := strings.Cut(file.Kind, " ")
+		out <- prometheus.MustNewConstMetric(fileInfo, prometheus.GaugeValue, 1, kind, file.Name, file.Version)
+		out <- prometheus.MustNewConstMetric(fileStale, prometheus.GaugeValue, bit[file.Stale], kind, file.Name)
+		out <- prometheus.MustNewConstMetric(fileFailures, prometheus.CounterValue, float64(file.Failures), kind, file.Name)
+	}
+}

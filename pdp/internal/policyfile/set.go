@@ -1,0 +1,141 @@
+package policyfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/reload"
+)
+
+type files = map[string]*reload.File[Policy]
+
+// Set is a service's policies, by name. It is safe for concurrent use.
+type Set struct {
+	group *reload.Group
+	// folder is empty unless the set is one. only is nil unless the set is one file.
+	folder string
+	only   *reload.File[Policy]
+	files  atomic.Pointer[files]
+	// unreadable is set while the folder cannot be listed.
+	unreadable atomic.Bool
+}
+
+// Open loads a file, a folder or, for "", nothing. An invalid policy in a folder is logged and left
+// out, so that one team's mistake does not keep a replica from starting.
+func Open(path string, group *reload.Group) (*Set, error) {
+	s := &Set{group: group}
+	s.files.Store(&files{})
+	if path == "" {
+		return s, nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		s.folder = path
+		return s, s.openFolder()
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	s.only = reload.New(group, source(nameOf(absolute), path, group.Logger))
+	s.files.Store(&files{nameOf(absolute): s.only})
+	return s, s.only.Load()
+}
+
+func (s *Set) openFolder() error {
+	found, err := s.scan()
+	if err != nil {
+		return err
+	}
+	s.files.Store(&found)
+	usable := false
+	for _, file := range found {
+		file.Try()
+		usable = usable || file.Current() != nil
+	}
+	if !usable {
+		return fmt.Errorf("the folder %s has no valid NAME/%s; to use one policy, name its file", s.folder, fileName)
+	}
+	return nil
+}
+
+// scan keeps a known policy for as long as its folder is there, since an editor may remove a file to save it.
+func (s *Set) scan() (files, error) {
+	entries, err := os.ReadDir(s.folder)
+	known, found := *s.files.Load(), files{}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue // Such as a ConfigMap's ..data.
+		}
+		path := filepath.Join(s.folder, entry.Name(), fileName)
+		if name := strings.ToValidUTF8(entry.Name(), "\uFFFD"); known[name] != nil {
+			found[name] = known[name]
+		} else if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() || errors.Is(err, fs.ErrPermission) {
+			found[name] = reload.New(s.group, source(name, path, s.group.Logger))
+		}
+	}
+	return found, err
+}
+
+// Follow applies edits, additions and removals until ctx ends.
+func (s *Set) Follow(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	following := map[string]context.CancelFunc{}
+	follow := func(current files) {
+		for name, file := range current {
+			if following[name] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				following[name] = stop
+				running.Go(func() { file.Follow(ctx) })
+			}
+		}
+		for name, stop := range following {
+			if current[name] == nil {
+				stop()
+				delete(following, name)
+				s.group.Logger.Warn("a policy was removed; its calls are refused", "policy", name)
+			}
+		}
+	}
+	if follow(*s.files.Load()); s.folder == "" {
+		return
+	}
+	reload.Poll(ctx, func() {
+		found, err := s.scan()
+		switch known := s.unreadable.Swap(err != nil); {
+		case err != nil && !known:
+			s.group.Logger.Error("the folder of policies cannot be read; the last good ones stay", "cause", err)
+		case err == nil && !maps.Equal(found, *s.files.Load()):
+			s.files.Store(&found)
+			s.group.Announce()
+			follow(found)
+		}
+	})
+}
+
+// Named returns the policy of that name, or nil.
+func (s *Set) Named(name string) *Policy { return (*s.files.Load())[name].Current() }
+
+// ForServer returns the one policy, or a folder's policy that is named after the server, or nil.
+func (s *Set) ForServer(server string) *Policy {
+	if s.only != nil {
+		return s.only.Current()
+	}
+	return s.Named(server)
+}
+
+// Statuses returns how each file stands.
+func (s *Set) Statuses() (statuses []reload.Status) {
+	for _, file := range *s.files.Load() {
+		statuses = append(statuses, file.Status())
+	}
+	return statuses
+}

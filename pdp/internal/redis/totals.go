@@ -1,0 +1,133 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+var (
+	//go:embed lua/charge.lua
+	chargeSource string
+	//go:embed lua/settle.lua
+	settleSource string
+	//go:embed lua/totals.lua
+	totalsSource string
+
+	chargeScript, settleScript, totalsScript = script(chargeSource), script(settleSource), script(totalsSource)
+)
+
+func (s *Store) receiptKeys() []string {
+	return []string{s.prefix + "receipts", s.prefix + "receipts:order"}
+}
+
+func (s *Store) totalKey(k counter.Key) string {
+	return s.prefix + "total:" + joinNames(k.Counter, k.Scope, string(k.Window), k.Policy, k.Server, k.Grant, k.Session)
+}
+
+func (s *Store) parseTotalKey(key string) (k counter.Key, err error) {
+	err = splitNames(strings.TrimPrefix(key, s.prefix+"total:"), &k.Counter, &k.Scope, (*string)(&k.Window), &k.Policy, &k.Server, &k.Grant, &k.Session)
+	return k, err
+}
+
+// Charge implements [counter.Store].
+func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt string) (result counter.Result, err error) {
+	keys, args := s.receiptKeys(), []string{receipt, strconv.Itoa(counter.MaxReceipts)}
+	for _, c := range charges {
+		var length, origin int64
+		if c.Window != counter.Month {
+			if length, origin, err = c.Window.Grid(); err != nil {
+				return result, err
+			}
+		}
+		keys = append(keys, s.totalKey(c.Key))
+		args = append(args, number(length), number(origin), number(c.Amount), number(c.Max), number(c.Max-c.Amount), strconv.FormatBool(c.RefundFailed))
+	}
+	reply, err := s.do(ctx, s.script(chargeScript, keys, args...)).AsIntSlice()
+	if err != nil {
+		return result, err
+	}
+	result = counter.Result{Fits: reply[0] == 1, Now: time.UnixMicro(reply[1]*1e6 + reply[2])}
+	for total := range slices.Chunk(reply[3:], 2) {
+		result.Totals = append(result.Totals, counter.Total{Amount: counter.Amount(total[0]), Ends: time.Unix(total[1], 0).UTC()})
+	}
+	return result, nil
+}
+
+// Settle implements [counter.Store].
+func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) (settled []counter.Settled, err error) {
+	var args []string
+	for _, settlement := range settlements {
+		args = append(args, settlement.Receipt, string(settlement.Release))
+	}
+	reply, err := s.do(ctx, s.script(settleScript, s.receiptKeys(), args...)).AsIntSlice()
+	for _, result := range reply {
+		settled = append(settled, counter.Settled{Found: result > 0, Refunded: result == 2})
+	}
+	return settled, err
+}
+
+// eachPage scans in short steps, between which the server goes on with charges. A total may come twice.
+func (s *Store) eachPage(ctx context.Context, filter counter.Filter, take func([]counter.Entry) error) error {
+	for cursor := "0"; ; {
+		reply, err := s.do(ctx, s.script(totalsScript, nil, cursor, s.prefix+"total:*")).AsStrSlice()
+		if err != nil {
+			return err
+		}
+		var entries []counter.Entry
+		for fields := range slices.Chunk(reply[1:], 4) {
+			key, keyErr := s.parseTotalKey(fields[0])
+			n, err := parseNumbers(fields[1:])
+			if err := errors.Join(keyErr, err); err != nil {
+				return err
+			}
+			if filter.Selects(key) {
+				entries = append(entries, counter.Entry{Key: key, Total: counter.Total{Amount: counter.Amount(n[0]), Ends: time.Unix(n[2], 0).UTC()}, Max: counter.Amount(n[1])})
+			}
+		}
+		if len(entries) > 0 {
+			err = take(entries)
+		}
+		if cursor = reply[0]; err != nil || cursor == "0" {
+			return err
+		}
+	}
+}
+
+// List implements [counter.Store].
+func (s *Store) List(ctx context.Context, filter counter.Filter) (all []counter.Entry, err error) {
+	seen := map[counter.Key]bool{}
+	err = s.eachPage(ctx, filter, func(entries []counter.Entry) error {
+		for _, e := range entries {
+			if !seen[e.Key] {
+				seen[e.Key], all = true, append(all, e)
+			}
+		}
+		return nil
+	})
+	return all, err
+}
+
+// Reset implements [counter.Store].
+func (s *Store) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
+	err = s.eachPage(ctx, filter, func(entries []counter.Entry) error {
+		var keys []string
+		for _, e := range entries {
+			keys = append(keys, s.totalKey(e.Key))
+		}
+		removed, err := s.do(ctx, func(ctx context.Context, c rueidis.Client) rueidis.RedisResult {
+			return c.Do(ctx, c.B().Del().Key(keys...).Build())
+		}).AsInt64()
+		count += removed
+		return err
+	})
+	return count, err
+}

@@ -1,0 +1,114 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func selectorOf(given *gavelv1.CallSelector) (block.Selector, error) {
+	calls := block.Selector{Server: given.GetServer(), Tool: given.GetTool(), Grant: given.GetGrant()}
+	if (calls == block.Selector{}) != given.GetAll() {
+		return calls, status.Error(codes.InvalidArgument, `say which calls: by server, tool or grant, or else "all"`)
+	}
+	// Each of these would make a stop that stops nothing.
+	for _, name := range []string{calls.Server, calls.Tool, calls.Grant} {
+		switch {
+		case len(name) > maxName || !utf8.ValidString(name):
+			return calls, status.Errorf(codes.InvalidArgument, "a name must be UTF-8, within the limit of %d bytes", maxName)
+		case name == "*":
+			return calls, status.Error(codes.InvalidArgument, "names are exact; to match any, leave the name out")
+		case name != access.Redact(name):
+			return calls, status.Error(codes.InvalidArgument, "give the grant's name, not its token")
+		}
+	}
+	return calls, nil
+}
+
+func blockMessage(b block.Block) *gavelv1.Block {
+	return &gavelv1.Block{
+		Selector:  &gavelv1.CallSelector{Server: b.Server, Tool: b.Tool, Grant: b.Grant, All: b.Selector == block.Selector{}},
+		Reason:    b.Reason,
+		CreatedBy: b.By,
+		CreatedAt: timestamppb.New(b.At),
+	}
+}
+
+// Block implements the RPC.
+func (a *Admin) Block(ctx context.Context, request *gavelv1.BlockRequest) (*gavelv1.BlockResponse, error) {
+	calls, err := selectorOf(request.GetSelector())
+	if err != nil {
+		return nil, err
+	}
+	if len(request.GetReason()) > maxName {
+		return nil, status.Errorf(codes.InvalidArgument, "the reason is longer than the limit of %d bytes", maxName)
+	}
+	reason := access.Redact(strings.ToValidUTF8(request.GetReason(), "\uFFFD"))
+	b := block.Block{Selector: calls, Reason: reason, By: askerOf(ctx).keyName(), At: time.Now().Truncate(time.Second)}
+	if err := a.Store.Block(ctx, b); errors.Is(err, block.ErrFull) {
+		return nil, status.Error(codes.ResourceExhausted, err.Error())
+	} else if err != nil {
+		return nil, storeFailure(err)
+	}
+	a.Blocks.Refresh(ctx)
+	a.audit(ctx, "blocked calls", "server", b.Server, "tool", b.Tool, "grant", b.Grant, "reason", b.Reason)
+	return &gavelv1.BlockResponse{Block: blockMessage(b), Warning: a.doubt(calls)}, nil
+}
+
+// doubt says why a selector may be a slip. It is stored all the same, since any name is possible.
+func (a *Admin) doubt(calls block.Selector) string {
+	for _, name := range []string{calls.Server, calls.Tool, calls.Grant} {
+		if strings.ContainsAny(name, "*,") || name != strings.TrimSpace(name) {
+			return fmt.Sprintf("%q is taken as one exact name, not as a pattern or a list", name)
+		}
+	}
+	if table := a.Access.Current(); table != nil && calls.Grant != "" && table.Grant(calls.Grant) == nil {
+		return fmt.Sprintf("the access file has no grant named %q", calls.Grant)
+	}
+	return ""
+}
+
+// Unblock implements the RPC.
+func (a *Admin) Unblock(ctx context.Context, request *gavelv1.UnblockRequest) (*gavelv1.UnblockResponse, error) {
+	calls, err := selectorOf(request.GetSelector())
+	if err != nil {
+		return nil, err
+	}
+	removed, err := a.Store.Unblock(ctx, calls)
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	if a.Blocks.Refresh(ctx); removed {
+		a.audit(ctx, "unblocked calls", "server", calls.Server, "tool", calls.Tool, "grant", calls.Grant)
+	}
+	return &gavelv1.UnblockResponse{Removed: removed}, nil
+}
+
+// ListBlocks implements the RPC.
+func (a *Admin) ListBlocks(ctx context.Context, _ *gavelv1.ListBlocksRequest) (*gavelv1.ListBlocksResponse, error) {
+	blocks, err := a.Store.Blocks(ctx)
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	slices.SortFunc(blocks, func(a, b block.Block) int {
+		return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Server, b.Server), cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.Grant, b.Grant))
+	})
+	response := &gavelv1.ListBlocksResponse{}
+	for _, b := range blocks {
+		response.Blocks = append(response.Blocks, blockMessage(b))
+	}
+	return response, nil
+}

@@ -1,0 +1,111 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+var (
+	deciders = []string{access.RoleGrant, access.RoleGateway, access.RoleAdmin}
+	readers  = []string{access.RoleViewer, access.RoleApprover, access.RoleAdmin}
+	admins   = []string{access.RoleAdmin}
+	anyRole  = []string{access.RoleGrant, access.RoleGateway, access.RoleViewer, access.RoleApprover, access.RoleAdmin}
+)
+
+// rolesOf says who may call each RPC. One that is not here is refused to all.
+var rolesOf = map[string][]string{
+	gavelv1.DecisionService_Decide_FullMethodName:      deciders,
+	gavelv1.DecisionService_FilterTools_FullMethodName: deciders,
+	gavelv1.DecisionService_Report_FullMethodName:      deciders,
+	gavelv1.DecisionService_WatchPolicy_FullMethodName: deciders,
+	gavelv1.DecisionService_CheckToken_FullMethodName:  deciders,
+
+	gavelv1.AdminService_ListCounters_FullMethodName:  readers,
+	gavelv1.AdminService_ListDecisions_FullMethodName: readers,
+	gavelv1.AdminService_ListBlocks_FullMethodName:    readers,
+	gavelv1.AdminService_ResetCounters_FullMethodName: admins,
+	gavelv1.AdminService_Block_FullMethodName:         admins,
+	gavelv1.AdminService_Unblock_FullMethodName:       admins,
+
+	reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName:      anyRole,
+	reflectionv1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: anyRole,
+}
+
+// probes need no credential, since load balancers have none, and learn only that the service is up.
+var probes = []string{healthv1.Health_Check_FullMethodName, healthv1.Health_Watch_FullMethodName, healthv1.Health_List_FullMethodName}
+
+// asker is who made an RPC. With no credential it is this process, or anyone if there is no access file.
+type asker struct {
+	*access.Credential
+	token string
+}
+
+type askerKey struct{}
+
+func askerOf(ctx context.Context) asker {
+	a, _ := ctx.Value(askerKey{}).(asker)
+	return a
+}
+
+func (a asker) isGrant() bool { return a.Credential != nil && a.Role == access.RoleGrant }
+
+// keyName is empty unless the asker is a key.
+func (a asker) keyName() string {
+	if a.Credential == nil || a.isGrant() {
+		return ""
+	}
+	return a.Name
+}
+
+var errNoToken = errors.New(`this service needs a token: set GAVEL_TOKEN, or send the metadata "authorization: Bearer TOKEN"`)
+
+// Admit must see every RPC from the network first. The handler needs the context that it returns.
+func (c *Config) Admit(ctx context.Context, method string, header metadata.MD) (context.Context, error) {
+	var a asker
+	if c.Access.Current() != nil && !slices.Contains(probes, method) {
+		scheme, token, _ := strings.Cut(strings.Join(header.Get("authorization"), ","), " ")
+		if !strings.EqualFold(scheme, "Bearer") {
+			token = ""
+		}
+		var err error
+		if a, err = c.authorize(strings.TrimSpace(token), method); err != nil {
+			c.Metrics.Rejected.WithLabelValues(status.Code(err).String()).Inc()
+			return ctx, err
+		}
+	}
+	return context.WithValue(ctx, askerKey{}, a), nil
+}
+
+// AdmitLocal is Admit for this process, which may do anything unless it shows a credential.
+func (c *Config) AdmitLocal(ctx context.Context, method string, header metadata.MD) (context.Context, error) {
+	if len(header.Get("authorization")) == 0 {
+		return context.WithValue(ctx, askerKey{}, asker{}), nil
+	}
+	return c.Admit(ctx, method, header)
+}
+
+func (c *Config) authorize(token, method string) (asker, error) {
+	credential, err := c.Access.Current().Authenticate(token, time.Now())
+	switch {
+	case token == "":
+		return asker{}, status.Error(codes.Unauthenticated, errNoToken.Error())
+	case err != nil:
+		return asker{}, status.Error(codes.Unauthenticated, err.Error())
+	case !slices.Contains(rolesOf[method], credential.Role):
+		return asker{}, status.Errorf(codes.PermissionDenied, "the %v has the role %s, and this needs one of: %s", credential, credential.Role, strings.Join(rolesOf[method], ", "))
+	}
+	return asker{credential, token}, nil
+}

@@ -1,0 +1,74 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/history"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	defaultDecisions = 50
+	maxDecisions     = 100_000
+)
+
+// ListDecisions implements the RPC.
+func (a *Admin) ListDecisions(ctx context.Context, request *gavelv1.ListDecisionsRequest) (*gavelv1.ListDecisionsResponse, error) {
+	switch {
+	case request.GetLimit() > maxDecisions:
+		return nil, status.Errorf(codes.InvalidArgument, "at most %d decisions can be listed at once", maxDecisions)
+	case !slices.Contains([]string{"", "allow", "deny", "limit"}, request.GetEffect()):
+		return nil, status.Errorf(codes.InvalidArgument, "unknown effect %q; use allow, deny or limit", request.GetEffect())
+	}
+	response := &gavelv1.ListDecisionsResponse{}
+	decisions, err := a.find(ctx, request, response)
+	if err != nil {
+		return nil, status.Errorf(codes.Unavailable, "reading the decision log failed: %v", err)
+	}
+	for _, decision := range decisions {
+		entry, err := json.Marshal(decision)
+		if err != nil {
+			return nil, status.Errorf(codes.Internal, "encoding a decision failed: %v", err)
+		}
+		response.EntriesJson = append(response.EntriesJson, string(entry))
+	}
+	return response, nil
+}
+
+// find fills in all of response but its entries.
+func (a *Admin) find(ctx context.Context, request *gavelv1.ListDecisionsRequest, response *gavelv1.ListDecisionsResponse) ([]decisionlog.Decision, error) {
+	_ = a.History.Flush(ctx) // A store that takes no writes may still be read.
+	end, err := a.Store.End(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response.Position, response.DroppedLines = uint64(end.Position), uint64(end.Dropped)
+	wants := func(wanted, got string) bool { return wanted == "" || wanted == got }
+	match := func(d decisionlog.Decision) bool {
+		return wants(request.GetServer(), d.Server) && wants(request.GetGrant(), d.Grant) &&
+			wants(request.GetTool(), d.Tool) && wants(request.GetEffect(), d.Effect)
+	}
+
+	limit, pieces := int(cmp.Or(request.GetLimit(), defaultDecisions)), history.Backwards(ctx, a.Store, end.Position)
+	if request.After != nil {
+		next, skipped, err := history.Since(ctx, a.Store, int64(min(request.GetAfter(), math.MaxInt64)), end)
+		response.Position, response.Skipped = uint64(next.Position), skipped
+		limit, pieces = maxDecisions, func(yield func([]byte, error) bool) { yield(next.Lines, err) }
+	}
+	stored, damaged, err := decisionlog.Newest(pieces, limit, match)
+	if response.UnreadableLines = uint32(damaged); err != nil || request.After != nil || a.StateFolder == "" {
+		return stored, err
+	}
+	// The files reach further back, and have the last lines of a process that was killed.
+	written, damaged, err := decisionlog.Newest(decisionlog.InFolder(a.StateFolder), limit, match)
+	response.UnreadableLines += uint32(damaged)
+	return decisionlog.Merge(written, stored, limit), err
+}

@@ -1,0 +1,50 @@
+package service
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// recheckEvery bounds how late an expiry is noticed if the clock is set forward.
+const recheckEvery = time.Minute
+
+// WatchPolicy implements the RPC. The stream's credential is checked again at every change.
+func (d *Decisions) WatchPolicy(request *gavelv1.WatchPolicyRequest, stream grpc.ServerStreamingServer[gavelv1.WatchPolicyResponse]) (err error) {
+	a := askerOf(stream.Context())
+	var sent *policyfile.Policy
+	for {
+		changed, wait := d.Files.Changed(), recheckEvery
+		wakeAt := func(expiry time.Time) {
+			if !expiry.IsZero() {
+				wait = min(wait, time.Until(expiry))
+			}
+		}
+		if a.Credential != nil {
+			if a, err = d.authorize(a.token, gavelv1.DecisionService_WatchPolicy_FullMethodName); err != nil {
+				return err
+			}
+			wakeAt(a.Expires)
+		}
+		who := d.identify(a, request)
+		if wakeAt(who.expires); who.policy == nil {
+			return who.err()
+		}
+		if who.policy != sent {
+			sent = who.policy
+			if err := stream.Send(&gavelv1.WatchPolicyResponse{PolicyName: sent.Name, PolicyVersion: sent.Version}); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(wait):
+		case <-stream.Context().Done():
+			return status.FromContextError(stream.Context().Err()).Err()
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+const (
+	keyColumns = "ends, counter, scope, span, policy, server, grant_name, session"
+	readTotal  = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?)"
+	addToTotal = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
+		"ON CONFLICT DO UPDATE SET total = total + excluded.total, last_max = excluded.last_max RETURNING total, generation"
+	selected = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name)"
+)
+
+// made is one charge on a receipt.
+type made struct {
+	Generation   int64          `json:"generation"`
+	Amount       counter.Amount `json:"amount"`
+	RefundFailed bool           `json:"refund_failed"`
+}
+
+func keyValues(key counter.Key, ends time.Time) []any {
+	return []any{ends.Unix(), key.Counter, key.Scope, string(key.Window), key.Policy, key.Server, key.Grant, key.Session}
+}
+
+// Charge implements [counter.Store].
+func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt string) (counter.Result, error) {
+	var result counter.Result
+	err := s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+		if result, err = s.measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
+			return err
+		}
+		add := tx.Stmt(s.add)
+		defer add.Close()
+		record := make([]made, len(charges))
+		for i, charge := range charges {
+			total := &result.Totals[i]
+			record[i] = made{Amount: charge.Amount, RefundFailed: charge.RefundFailed}
+			values := append(keyValues(charge.Key, total.Ends), int64(charge.Amount), int64(charge.Max))
+			if err := add.QueryRow(values...).Scan(&total.Amount, &record[i].Generation); err != nil {
+				return err
+			}
+		}
+		encoded, err := json.Marshal(record)
+		if err == nil {
+			_, err = tx.Exec("INSERT INTO receipts (id, charges) VALUES (?, ?)", receipt, string(encoded))
+		}
+		return err
+	})
+	if err != nil {
+		return counter.Result{}, err
+	}
+	return result, nil
+}
+
+func (s *Store) measure(tx *sql.Tx, charges []counter.Charge, now time.Time) (counter.Result, error) {
+	result := counter.Result{Fits: true, Now: now}
+	read := tx.Stmt(s.read)
+	defer read.Close()
+	for _, charge := range charges {
+		ends, err := charge.Window.End(now)
+		if err != nil {
+			return result, err
+		}
+		total := counter.Total{Ends: ends}
+		err = read.QueryRow(keyValues(charge.Key, ends)...).Scan(&total.Amount)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return result, err
+		}
+		result.Totals = append(result.Totals, total)
+		result.Fits = result.Fits && charge.Fits(total.Amount)
+	}
+	return result, nil
+}
+
+// Settle implements [counter.Store].
+func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) ([]counter.Settled, error) {
+	settled := make([]counter.Settled, len(settlements))
+	return settled, s.do(ctx, func(tx *sql.Tx, _ time.Time) (err error) {
+		for i := 0; i < len(settled) && err == nil; i++ {
+			settled[i], err = settle(tx, settlements[i])
+		}
+		return err
+	})
+}
+
+func settle(tx *sql.Tx, settlement counter.Settlement) (settled counter.Settled, err error) {
+	var encoded []byte
+	var record []made
+	err = tx.QueryRow("DELETE FROM receipts WHERE id = ? RETURNING charges", settlement.Receipt).Scan(&encoded)
+	if errors.Is(err, sql.ErrNoRows) {
+		return settled, nil
+	}
+	if settled.Found = true; err == nil {
+		err = json.Unmarshal(encoded, &record)
+	}
+	for _, charge := range record {
+		if err == nil && (settlement.Release == counter.ReleaseAll || settlement.Release == counter.ReleaseFailed && charge.RefundFailed) {
+			var count int64
+			count, err = changed(tx.Exec("UPDATE totals SET total = max(0, total - ?) WHERE generation = ?", int64(charge.Amount), charge.Generation))
+			settled.Refunded = settled.Refunded || count > 0
+		}
+	}
+	return settled, err
+}
+
+func changed(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// List implements [counter.Store].
+func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entry, error) {
+	const query = "SELECT " + keyColumns + ", total, last_max" + selected
+	rows, err := s.db.QueryContext(ctx, query, s.now().Unix(), filter.Counter, filter.Server, filter.Grant)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var entries []counter.Entry
+	for rows.Next() {
+		var e counter.Entry
+		var ends int64
+		if err := rows.Scan(&ends, &e.Counter, &e.Scope, &e.Window, &e.Policy, &e.Server, &e.Grant, &e.Session, &e.Amount, &e.Max); err != nil {
+			return nil, err
+		}
+		e.Ends = time.Unix(ends, 0).UTC()
+		entries = append(entries, e)
+	}
+	return entries, rows.Err()
+}
+
+// Reset implements [counter.Store].
+func (s *Store) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
+	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+		count, err = changed(tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant))
+		return err
+	})
+	return count, err
+}
