@@ -58,11 +58,19 @@ func open(t tester, policy string, configure ...func(*pdp.Options)) *service {
 	dir, err := os.MkdirTemp("", "gavel")
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	options := pdp.Options{Policy: filepath.Join(dir, "main.json"), State: filepath.Join(dir, "state"), Logger: slog.New(slog.DiscardHandler)}
+	options := pdp.Options{Policy: filepath.Join(dir, "main.json"), State: filepath.Join(dir, "state")}
 	for _, change := range configure {
 		change(&options)
 	}
 	check(t, os.WriteFile(options.Policy, []byte(policy), 0o600))
+	return openWith(t, options)
+}
+
+func openWith(t tester, options pdp.Options) *service {
+	t.Helper()
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
 	p, err := pdp.Open(options)
 	check(t, err)
 	t.Cleanup(func() { check(t, p.Close()) })

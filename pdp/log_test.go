@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gavel-mcp/gavel/pdp"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -28,25 +27,5 @@ func TestLogLines(t *testing.T) {
 `
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
-	}
-}
-
-// testdata/state-1 is a state folder as format 1 wrote it. It must open in every later release.
-func TestStateOfFormat1(t *testing.T) {
-	state := t.TempDir()
-	check(t, os.CopyFS(state, os.DirFS("testdata/state-1")))
-	dump, err := os.ReadFile(filepath.Join(state, "gavel.sql"))
-	check(t, err)
-	execute(t, state)(string(dump))
-	policy, err := os.ReadFile(filepath.Join(state, "main.json"))
-	check(t, err)
-
-	s := open(t, string(policy), func(o *pdp.Options) { o.State = state })
-	old, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{})
-	check(t, err)
-	response := s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Session: "x", Tool: "t", ArgumentsJson: `{"n": 0.25}`})
-	s.expectTotals("global=2 grant=1.75 policy=2 rate_limit:t=2 server=2")
-	if entries := old.GetEntriesJson(); len(entries) != 1 || !strings.Contains(entries[0], `"policy_version":"`+response.GetPolicyVersion()+`"`) {
-		t.Errorf("the log holds %q, and the policy's version is now %s", entries, response.GetPolicyVersion())
 	}
 }

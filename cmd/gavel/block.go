@@ -47,13 +47,13 @@ func (n oneName) String() string { return *n.name }
 func (oneName) Type() string { return "name" }
 
 func describe(calls *gavelv1.CallSelector) string {
-	phrase := "all calls"
+	phrase := []byte("all calls")
 	for _, part := range [][2]string{{" of the tool ", calls.GetTool()}, {" to the server ", calls.GetServer()}, {" by the grant ", calls.GetGrant()}} {
 		if part[1] != "" {
-			phrase += fmt.Sprintf("%s%q", part[0], part[1])
+			phrase = fmt.Appendf(phrase, "%s%q", part[0], part[1])
 		}
 	}
-	return phrase
+	return string(phrase)
 }
 
 func blockCommand() *cobra.Command {

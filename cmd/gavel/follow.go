@@ -1,11 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -94,16 +94,15 @@ func (f *follower) print(out io.Writer, entry string, row []string) error {
 	if f.widths == nil {
 		f.widths, rows = []int{20, 6, 12, 12, 20, 9, 0}, [][]string{logHeader, row}
 	}
-	var text strings.Builder
+	var text []byte
 	for _, row := range rows {
-		var line string
 		for i, cell := range row {
 			cell = cmp.Or(printable(cell), "-")
 			f.widths[i] = max(f.widths[i], min(len(cell), 40))
-			line += fmt.Sprintf("%-*s  ", f.widths[i], cell)
+			text = fmt.Appendf(text, "%-*s  ", f.widths[i], cell)
 		}
-		text.WriteString(strings.TrimRight(line, " ") + "\n")
+		text = append(bytes.TrimRight(text, " "), '\n')
 	}
-	_, err := io.WriteString(out, text.String())
+	_, err := out.Write(text)
 	return err
 }

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -37,7 +39,7 @@ func check(tb testing.TB, err error) {
 // need finds a program that .ci/run installs, or else one on PATH.
 func need(t *testing.T, program string) string {
 	t.Helper()
-	for _, dir := range []string{"../../.ci/bin", "../../.ci/node/bin", "../../.ci/servers/node_modules/.bin"} {
+	for _, dir := range []string{"../../.ci/bin", "../../.ci/node/bin", "../../.ci/valkey/bin", "../../.ci/servers/node_modules/.bin"} {
 		installed, err := filepath.Abs(filepath.Join(dir, program))
 		if path, lookErr := exec.LookPath(installed); err == nil && lookErr == nil {
 			return path
@@ -88,6 +90,10 @@ type home struct {
 	stderr transcript
 	// stdout is that of "gavel serve".
 	stdout transcript
+	// env is added to that of each command that is made from now on.
+	env []string
+	// program, unless it is empty, is run in place of this test binary.
+	program string
 }
 
 func newHome(t *testing.T, policy string) *home {
@@ -95,7 +101,7 @@ func newHome(t *testing.T, policy string) *home {
 	h := &home{t: t, dir: t.TempDir()}
 	h.writePolicy(policy)
 	t.Cleanup(func() {
-		if log := h.stderr.String(); t.Failed() || strings.Contains(log, "DATA RACE") {
+		if log := h.stderr.String(); t.Failed() || strings.Contains(log, "DATA RACE") || madeToken.MatchString(log+h.stdout.String()) {
 			t.Errorf("standard error:\n%.3000s", log)
 		}
 	})
@@ -109,14 +115,35 @@ func (h *home) writePolicy(policy string) {
 
 func (h *home) write(name, content string) {
 	h.t.Helper()
+	check(h.t, os.MkdirAll(filepath.Dir(filepath.Join(h.dir, name)), 0o700))
 	check(h.t, os.WriteFile(filepath.Join(h.dir, name), []byte(content), 0o600))
 }
 
 func (h *home) gavel(args ...string) *exec.Cmd {
-	cmd := exec.Command("gavel", args...)
+	cmd := exec.Command(cmp.Or(h.program, "gavel"), args...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = h.dir, &h.stderr, time.Second
-	cmd.Env = append(os.Environ(), "HOME="+h.dir, "GAVEL_STATE="+filepath.Join(h.dir, "state"))
+	cmd.Env = slices.Concat(os.Environ(), []string{"HOME=" + h.dir, "XDG_STATE_HOME=", "GAVEL_STATE=" + filepath.Join(h.dir, "state")}, h.env)
 	return cmd
+}
+
+// run returns what a command prints, which must succeed.
+func (h *home) run(args ...string) string {
+	h.t.Helper()
+	out, err := h.gavel(args...).Output()
+	check(h.t, err)
+	return strings.TrimSpace(string(out))
+}
+
+// issue adds a grant or a key to access.json, and returns its token.
+func (h *home) issue(kind, name string, flags ...string) string {
+	h.t.Helper()
+	return h.run(append([]string{kind, "add", name, "--access", "access.json"}, flags...)...)
+}
+
+// as gives later commands a token.
+func (h *home) as(token string) *home {
+	h.env = append(h.env, "GAVEL_TOKEN="+token)
+	return h
 }
 
 // awaitOutput runs a command until it prints want.
@@ -136,13 +163,27 @@ func (h *home) awaitStderr(want string) {
 // serve starts "gavel serve", and returns its address and a way to kill it.
 func (h *home) serve(listen string, flags ...string) (address string, kill func()) {
 	h.t.Helper()
-	var log transcript
-	server := h.gavel(append([]string{"serve", "--policy", "policy.json", "--listen", listen}, flags...)...)
-	server.Stdout, server.Stderr = &h.stdout, &log
-	check(h.t, server.Start())
-	kill = sync.OnceFunc(func() { _, _ = server.Process.Kill(), server.Wait() })
-	h.t.Cleanup(kill)
-	return awaitAddress(h.t, &log), kill
+	r := h.replica(append([]string{"--policy", "policy.json", "--listen", listen}, flags...)...)
+	return r.address, r.kill
+}
+
+// replica is a running "gavel serve".
+type replica struct {
+	*exec.Cmd
+	address string
+	log     *transcript
+	kill    func()
+}
+
+func (h *home) replica(flags ...string) replica {
+	h.t.Helper()
+	r := replica{Cmd: h.gavel(append([]string{"serve"}, flags...)...), log: &transcript{}}
+	r.Stdout, r.Stderr = &h.stdout, io.MultiWriter(r.log, &h.stderr)
+	check(h.t, r.Start())
+	r.kill = sync.OnceFunc(func() { _, _ = r.Process.Kill(), r.Wait() })
+	h.t.Cleanup(r.kill)
+	r.address = awaitAddress(h.t, r.log)
+	return r
 }
 
 // awaitAddress returns where a process says that it listens.

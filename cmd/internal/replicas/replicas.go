@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"path"
+	"regexp"
 	"slices"
 	"time"
 
@@ -51,6 +52,7 @@ func Dial(addresses []string, trust func() *tls.Config) (*grpc.ClientConn, error
 	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
+		grpc.WithUnaryInterceptor(explain),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDefaultServiceConfig(serviceConfig),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.MaxRetryRPCBufferSize(math.MaxInt32)),
@@ -65,7 +67,7 @@ func Dial(addresses []string, trust func() *tls.Config) (*grpc.ClientConn, error
 	first, _, _ := net.SplitHostPort(addresses[0])
 	named := net.ParseIP(first) == nil && first != "localhost"
 	if named || len(addresses) > 1 {
-		options = append(options, grpc.WithUnaryInterceptor(retrySilence))
+		options = append(options, grpc.WithChainUnaryInterceptor(retrySilence))
 	}
 	if named && len(addresses) == 1 {
 		return grpc.NewClient("dns:///"+addresses[0], options...)
@@ -90,6 +92,25 @@ func retrySilence(ctx context.Context, method string, request, response any, con
 		}
 	}
 	return invoke(ctx, method, request, response, conn, options...)
+}
+
+var (
+	retryPreamble = regexp.MustCompile(`^max retries exhausted: .*? desc = `)
+	// hungUp matches all that a client sees of a service that wants TLS, or another certificate.
+	hungUp = regexp.MustCompile(`server preface|write: (broken pipe|connection reset)`)
+)
+
+// explain makes a failure's message one for people.
+func explain(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(ctx, method, request, response, conn, options...)
+	if status.Code(err) != codes.Unavailable {
+		return err
+	}
+	message := retryPreamble.ReplaceAllString(status.Convert(err).Message(), "")
+	if hungUp.MatchString(message) {
+		message += " (the service hung up; if it has TLS, it needs --pdp-ca, and perhaps a client certificate in --pdp-cert)"
+	}
+	return status.Error(codes.Unavailable, message)
 }
 
 // renewing is TLS with the certificates of the moment.

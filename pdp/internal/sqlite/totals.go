@@ -83,15 +83,15 @@ func (s *Store) measure(tx *sql.Tx, charges []counter.Charge, now time.Time) (co
 // Settle implements [counter.Store].
 func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) ([]counter.Settled, error) {
 	settled := make([]counter.Settled, len(settlements))
-	return settled, s.do(ctx, func(tx *sql.Tx, _ time.Time) (err error) {
+	return settled, s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
 		for i := 0; i < len(settled) && err == nil; i++ {
-			settled[i], err = settle(tx, settlements[i])
+			settled[i], err = settle(tx, settlements[i], now)
 		}
 		return err
 	})
 }
 
-func settle(tx *sql.Tx, settlement counter.Settlement) (settled counter.Settled, err error) {
+func settle(tx *sql.Tx, settlement counter.Settlement, now time.Time) (settled counter.Settled, err error) {
 	var encoded []byte
 	var record []made
 	err = tx.QueryRow("DELETE FROM receipts WHERE id = ? RETURNING charges", settlement.Receipt).Scan(&encoded)
@@ -104,7 +104,7 @@ func settle(tx *sql.Tx, settlement counter.Settlement) (settled counter.Settled,
 	for _, charge := range record {
 		if err == nil && (settlement.Release == counter.ReleaseAll || settlement.Release == counter.ReleaseFailed && charge.RefundFailed) {
 			var count int64
-			count, err = changed(tx.Exec("UPDATE totals SET total = max(0, total - ?) WHERE generation = ?", int64(charge.Amount), charge.Generation))
+			count, err = changed(tx.Exec("UPDATE totals SET total = max(0, total - ?) WHERE generation = ? AND ends > ?", int64(charge.Amount), charge.Generation, now.Unix()))
 			settled.Refunded = settled.Refunded || count > 0
 		}
 	}

@@ -1,6 +1,7 @@
 -- KEYS: the format, the receipts, their order. The totals that receipts name are in the same slot.
 -- ARGV: the time, then a receipt and a release for each settlement.
 -- Returns for each: 0 if there is no such receipt, 2 if something was given back, and otherwise 1.
+local now = clock()
 local reply = {}
 for i = 2, #ARGV, 2 do
   local receipt, release = ARGV[i], ARGV[i + 1]
@@ -12,7 +13,8 @@ for i = 2, #ARGV, 2 do
     for _, charge in ipairs(cjson.decode(record)) do
       local key, generation, amount, refund_failed = unpack(charge)
       local released = release == 'all' or release == 'failed' and refund_failed == 'true'
-      if released and redis.call('HGET', key, 'generation') == generation then
+      local current, ends = unpack(redis.call('HMGET', key, 'generation', 'ends'))
+      if released and current == generation and tonumber(ends) > now then
         redis.call('HINCRBY', key, 'total', amount == '0' and '0' or '-' .. amount)
         result = 2
       end

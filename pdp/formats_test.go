@@ -1,0 +1,85 @@
+package pdp_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/gavel-mcp/gavel/pdp"
+	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// testdata/state-1 is a state folder as format 1 wrote it. It must open in every later release.
+func TestStateOfFormat1(t *testing.T) {
+	state := t.TempDir()
+	check(t, os.CopyFS(state, os.DirFS("testdata/state-1")))
+	dump, err := os.ReadFile(filepath.Join(state, "gavel.sql"))
+	check(t, err)
+	execute(t, state)(string(dump))
+	policy, err := os.ReadFile(filepath.Join(state, "main.json"))
+	check(t, err)
+
+	s := open(t, string(policy), func(o *pdp.Options) { o.State = state })
+	old, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{})
+	check(t, err)
+	response := s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Session: "x", Tool: "t", ArgumentsJson: `{"n": 0.25}`})
+	s.expectTotals("global=2 grant=1.75 policy=2 rate_limit:t=2 server=2")
+	if entries := old.GetEntriesJson(); len(entries) != 1 || !strings.Contains(entries[0], `"policy_version":"`+response.GetPolicyVersion()+`"`) {
+		t.Errorf("the log holds %q, and the policy's version is now %s", entries, response.GetPolicyVersion())
+	}
+}
+
+// testdata/state-2 is a state folder of format 2, and testdata/redis-1 the keys of format 1. Each has
+// one call that is not yet reported, and a block. They must open in every later release, as must testdata/access-1.
+func TestStoredSamples(t *testing.T) {
+	for name, sample := range map[string]struct {
+		handle  string
+		restore func(*testing.T) (state string)
+	}{
+		"state-2": {"CWLM7Y2WMEAJHFUEMOHAJZOTCD2RYEO4PCYHB", func(t *testing.T) string {
+			t.Helper()
+			state := t.TempDir()
+			check(t, os.CopyFS(state, os.DirFS("testdata/state-2")))
+			return state
+		}},
+		"redis-1": {"CKY5CUVO6Q46LNZ4BW7RJZS3EIXAQMU5MAHIX", func(t *testing.T) string {
+			t.Helper()
+			commands, err := os.ReadFile("testdata/redis-1/commands.txt")
+			check(t, err)
+			server := redistest.Start(t)
+			server.CLI(string(commands))
+			return server.URL()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := openWith(t, pdp.Options{Policy: "testdata/state-1/main.json", Access: "testdata/access-1/access.json", State: sample.restore(t)})
+			old, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{After: new(uint64)})
+			if entries := old.GetEntriesJson(); len(entries) != 1 || !strings.Contains(entries[0], `"grant":"g","session":"x"`) {
+				t.Errorf("the history holds %q, %v", entries, err)
+			}
+			for want, request := range map[string]*gavelv1.DecideRequest{
+				"Sample: stop.":   {Server: "s", Token: "sample-grant", Tool: "stopped"},
+				"expired at 2026": {Server: "s", Token: "sample-expired", Tool: "t"},
+			} {
+				if got := s.ask(request).GetMessage(); !strings.Contains(got, want) {
+					t.Errorf("got %q, want %q", got, want)
+				}
+			}
+			s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Session: "x", Tool: "t", ArgumentsJson: `{"n": 0.25}`})
+			s.expectTotals("global=2 grant=1.75 policy=2 rate_limit:t=2 server=2")
+
+			for token, valid := range map[string]bool{"sample-revoked": false, "sample-admin": true, "sample-grant": true} {
+				_, err := s.Report(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+token),
+					&gavelv1.ReportRequest{Reports: []*gavelv1.CallReport{{Handle: sample.handle, Outcome: gavelv1.Outcome_OUTCOME_NOT_DELIVERED}}})
+				if (err == nil) != valid {
+					t.Errorf("%s: %v", token, err)
+				}
+			}
+			s.expectTotals("global=1 grant=0.25 policy=1 rate_limit:t=1 server=1")
+		})
+	}
+}

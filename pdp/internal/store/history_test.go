@@ -1,0 +1,99 @@
+package store_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/history"
+)
+
+func (f *fixture) end() history.End {
+	f.t.Helper()
+	end, err := f.End(f.t.Context())
+	f.check(err)
+	return end
+}
+
+func (f *fixture) since(after int64) (lines string, position int64, skipped bool) {
+	f.t.Helper()
+	next, skipped, err := history.Since(f.t.Context(), f, after, f.end())
+	f.check(err)
+	return string(next.Lines), next.Position, skipped
+}
+
+func (f *fixture) historySize() (size int) {
+	f.t.Helper()
+	for piece, err := range history.Backwards(f.t.Context(), f, f.end().Position) {
+		f.check(err)
+		size += len(piece)
+	}
+	return size
+}
+
+var historySuite = map[string]func(f *fixture){
+	"the history is read from where a reader left it": func(f *fixture) {
+		f.check(errors.Join(f.Append(f.t.Context(), []byte("é\n"), 2), f.Append(f.t.Context(), []byte("b\nc\n"), 3)))
+		if end := f.end(); end != (history.End{Position: 7, Dropped: 5}) {
+			f.t.Errorf("it ends at %+v", end)
+		}
+		for after, want := range map[int64]string{0: "é\nb\nc\n", 3: "b\nc\n", 7: "", 99: ""} {
+			if lines, position, skipped := f.since(after); lines != want || position != 7 || skipped != (after == 99) {
+				f.t.Errorf("after %d: %q up to %d, skipped %v", after, lines, position, skipped)
+			}
+		}
+	},
+	"the history is capped": func(f *fixture) {
+		const batch = history.Capacity / 128
+		for range 130 {
+			f.check(f.Append(f.t.Context(), bytes.Repeat([]byte("\n"), batch), 0))
+		}
+		removed, err := f.Batches(f.t.Context(), 0, 2*batch)
+		if _, _, skipped := f.since(0); !skipped || len(removed) > 0 || f.historySize() != history.Capacity {
+			f.t.Errorf("skipped %v, with %d old batches left: %v", skipped, len(removed), err)
+		}
+	},
+}
+
+type unreliable struct {
+	history.Store
+	away bool
+}
+
+func (u *unreliable) Append(ctx context.Context, lines []byte, dropped int64) error {
+	if u.away {
+		return errors.New("away")
+	}
+	return u.Store.Append(ctx, lines, dropped)
+}
+
+func TestEveryLineIsStoredOrCounted(t *testing.T) {
+	const lines, length = 20_000, 1000
+	f, line := newFixture(t, ""), []byte(strings.Repeat("x", length-1)+"\n")
+	var log strings.Builder
+	store := &unreliable{f.Store, true}
+	writer := history.NewWriter(store, slog.New(slog.NewTextHandler(&log, nil)))
+	for range lines {
+		_, err := writer.Write(line)
+		f.check(err)
+	}
+	if writer.Flush(t.Context()) == nil {
+		t.Error("the flush did not fail")
+	}
+	store.away = false
+	writer.Close()
+	if dropped := f.end().Dropped; dropped == 0 || dropped != writer.Dropped() || int64(f.historySize()/length)+dropped != lines {
+		t.Errorf("%d bytes are stored, and %d lines dropped", f.historySize(), dropped)
+	}
+
+	store.away = true
+	writer = history.NewWriter(store, slog.New(slog.NewTextHandler(&log, nil)))
+	_, err := writer.Write([]byte("a\nb\n"))
+	f.check(err)
+	if writer.Close(); !strings.Contains(log.String(), `never reached the history" count=2`) {
+		t.Errorf("it logged %s", &log)
+	}
+}

@@ -1,0 +1,83 @@
+package store_test
+
+import (
+	"crypto/rand"
+	"maps"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/redis"
+	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
+	"github.com/gavel-mcp/gavel/pdp/internal/sqlite"
+	"github.com/gavel-mcp/gavel/pdp/internal/store"
+)
+
+// fixture is a store on a clock that the test moves.
+type fixture struct {
+	store.Store
+	// totals is the store, or a cache before it.
+	totals  counter.Store
+	t       *testing.T
+	seconds atomic.Int64
+}
+
+const epoch = 1_800_000_000
+
+func (f *fixture) now() time.Time { return time.Unix(epoch+f.seconds.Load(), 0) }
+
+func (f *fixture) check(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// newFixture opens a new, empty store at a Redis URL or, for "", in SQLite.
+func newFixture(t *testing.T, url string) *fixture {
+	t.Helper()
+	f := &fixture{t: t}
+	var err error
+	if url == "" {
+		f.Store, err = sqlite.Open(filepath.Join(t.TempDir(), "a b?#%.db"), f.now)
+	} else {
+		separator := map[bool]string{true: "&", false: "?"}[strings.Contains(url, "?")]
+		// In a Cluster, each prefix lands on any of the nodes.
+		f.Store, err = redis.Open(url+separator+"prefix="+rand.Text(), nil, f.now)
+	}
+	f.check(err)
+	t.Cleanup(func() { f.check(f.Close()) })
+	f.totals = f.Store
+	return f
+}
+
+// TestStores holds every store to the same suite.
+func TestStores(t *testing.T) {
+	suite := maps.Clone(totalsSuite)
+	maps.Copy(suite, blocksSuite)
+	maps.Copy(suite, historySuite)
+	for name, start := range map[string]func(*testing.T) string{
+		"sqlite":   func(*testing.T) string { return "" },
+		"redis":    func(t *testing.T) string { t.Helper(); return redistest.Start(t).URL() + "/3" },
+		"cluster":  func(t *testing.T) string { t.Helper(); return redistest.Cluster(t)[0].URL() },
+		"sentinel": func(t *testing.T) string { t.Helper(); url, _ := redistest.Sentinel(t); return url },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := start(t)
+			for name, run := range suite {
+				t.Run(name, func(t *testing.T) { run(newFixture(t, url)) })
+			}
+			for name, run := range totalsSuite {
+				t.Run("cached/"+name, func(t *testing.T) {
+					f := newFixture(t, url)
+					f.totals = counter.WithCache(f.Store, f.now)
+					run(f)
+				})
+			}
+		})
+	}
+}

@@ -1,0 +1,233 @@
+package store_test
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+func charge(name string, amount, most counter.Amount) counter.Charge {
+	return counter.Charge{Key: counter.Key{Counter: name, Scope: "global", Window: "minute"}, Amount: amount, Max: most}
+}
+
+// expect charges, and returns the receipt.
+func (f *fixture) expect(fits bool, charges ...counter.Charge) string {
+	f.t.Helper()
+	receipt := rand.Text()
+	result, err := f.totals.Charge(f.t.Context(), charges, receipt)
+	if f.check(err); result.Fits != fits {
+		f.t.Fatalf("%+v: got %+v", charges, result)
+	}
+	return receipt
+}
+
+var kept, refunded, unknown = counter.Settled{Found: true}, counter.Settled{Found: true, Refunded: true}, counter.Settled{}
+
+func (f *fixture) settle(receipt string, release counter.Release, want counter.Settled) {
+	f.t.Helper()
+	settled, err := f.totals.Settle(f.t.Context(), []counter.Settlement{{Receipt: receipt, Release: release}})
+	if f.check(err); !slices.Equal(settled, []counter.Settled{want}) {
+		f.t.Fatalf("releasing %s gave %+v, want %+v", release, settled, want)
+	}
+}
+
+var totalsSuite = map[string]func(f *fixture){
+	"all charges or none": func(f *fixture) {
+		f.expect(false, charge("a", 2, 2), charge("b", 3, 2))
+		f.expect(true, charge("a", 2, 2), charge("b", 2, 2))
+		f.expect(false, charge("a", 1, 2))
+	},
+	"a dry run charges nothing": func(f *fixture) {
+		_, err := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 1)}, "")
+		f.check(err)
+		f.expect(true, charge("a", 1, 1))
+	},
+	"a raised max applies at once": func(f *fixture) {
+		f.expect(true, charge("a", 1, 1))
+		f.expect(false, charge("a", 1, 1))
+		f.expect(true, charge("a", 1, 2))
+	},
+	"a new window starts at zero": func(f *fixture) {
+		f.seconds.Store(59)
+		f.expect(true, charge("a", 1, 1))
+		f.expect(false, charge("a", 1, 1))
+		f.seconds.Store(60)
+		f.expect(true, charge("a", 1, 1))
+	},
+	"a refund makes room": func(f *fixture) {
+		refund := f.expect(true, charge("a", 1, 1))
+		f.expect(false, charge("a", 1, 1))
+		f.settle(refund, counter.ReleaseAll, refunded)
+		f.expect(true, charge("a", 1, 1))
+	},
+	"a refund stays in its window": func(f *fixture) {
+		refund := f.expect(true, charge("a", 1, 1))
+		f.seconds.Store(60)
+		f.expect(true, charge("a", 1, 1))
+		f.settle(refund, counter.ReleaseAll, kept)
+		f.expect(false, charge("a", 1, 1))
+	},
+	"a refund does not cross a reset": func(f *fixture) {
+		refund := f.expect(true, charge("a", 1, 1))
+		_, err := f.totals.Reset(f.t.Context(), counter.Filter{})
+		f.check(err)
+		f.expect(true, charge("a", 1, 1))
+		f.settle(refund, counter.ReleaseAll, kept)
+		f.expect(false, charge("a", 1, 1))
+	},
+	"only the first settlement counts": func(f *fixture) {
+		first, second := f.expect(true, charge("a", 1, 2)), f.expect(true, charge("a", 1, 2))
+		f.settle(f.expect(false, charge("a", 1, 2)), counter.ReleaseAll, unknown)
+		f.settle(first, counter.ReleaseNone, kept)
+		f.settle(first, counter.ReleaseAll, unknown)
+		twice := counter.Settlement{Receipt: second, Release: counter.ReleaseAll}
+		if settled, err := f.totals.Settle(f.t.Context(), []counter.Settlement{twice, twice}); !slices.Equal(settled, []counter.Settled{refunded, unknown}) {
+			f.t.Errorf("got %+v, %v", settled, err)
+		}
+		f.expect(false, charge("a", 2, 2))
+		f.expect(true, charge("a", 1, 2))
+	},
+	"a failure releases only the charges that say so": func(f *fixture) {
+		trusting, nothing := charge("trusting", 1, 1), charge("nothing", 0, 0)
+		trusting.RefundFailed, nothing.RefundFailed = true, true
+		f.settle(f.expect(true, charge("strict", 1, 1), trusting, nothing), counter.ReleaseFailed, refunded)
+		f.expect(false, charge("strict", 1, 1))
+		f.expect(true, trusting)
+	},
+	"amounts are exact beyond a double": func(f *fixture) {
+		const most = 1e18
+		f.expect(false, charge("a", most+1, most))
+		large := f.expect(true, charge("a", most-2, most))
+		f.expect(false, charge("a", 3, most))
+		f.expect(true, charge("a", 1, most))
+		f.expect(true, charge("a", 1, most))
+		f.expect(false, charge("a", 1, most))
+		f.settle(large, counter.ReleaseAll, refunded)
+		if entries, err := f.List(f.t.Context(), counter.Filter{}); len(entries) != 1 || entries[0].Amount != 2 || entries[0].Max != most {
+			f.t.Errorf("got %+v, %v", entries, err)
+		}
+	},
+	"windows end where the calendar says": func(f *fixture) {
+		for _, moment := range []string{"2027-01-31T23:59:59Z", "2027-02-01T00:00:00Z", "2028-02-28T12:00:00Z", "2028-12-31T00:00:01Z", "2100-02-28T23:00:00Z", "2400-02-29T00:00:00Z"} {
+			now, err := time.Parse(time.RFC3339, moment)
+			f.check(err)
+			f.seconds.Store(now.Unix() - epoch)
+			for _, window := range []counter.Window{"second", "minute", "hour", "day", "week", "month", "7", "1000000000"} {
+				c := charge(moment, 1, 1)
+				c.Window = window
+				result, err := f.totals.Charge(f.t.Context(), []counter.Charge{c}, rand.Text())
+				f.check(err)
+				if want, _ := window.End(now); !result.Totals[0].Ends.Equal(want) || !result.Now.Equal(now) {
+					f.t.Errorf("%s at %s: got %+v, want %v", window, moment, result, want)
+				}
+			}
+		}
+	},
+	"any names are kept apart, and come back": func(f *fixture) {
+		for _, owner := range []counter.Owner{{Server: "a:b"}, {Server: "a", Grant: "b"}, {Server: "a%3Ab"}, {Server: "{x} *é\n+"}} {
+			c := charge("a", 1, 1)
+			c.Owner = owner
+			f.expect(true, c)
+			entries, err := f.List(f.t.Context(), counter.Filter{Server: owner.Server})
+			if len(entries) != 1 || entries[0].Key != c.Key {
+				f.t.Errorf("%+v lists %+v, %v", owner, entries, err)
+			}
+		}
+	},
+	"filters select current totals": func(f *fixture) {
+		f.expect(true, charge("ended", 1, 1))
+		f.seconds.Store(60)
+		mine := charge("a", 3, 5)
+		mine.Owner = counter.Owner{Server: "s", Grant: "g' OR ''='"}
+		f.expect(true, mine, charge("a", 1, 1), charge("b", 1, 1))
+		for filter, want := range map[counter.Filter]int{{}: 3, {Counter: "a"}: 2, {Server: "s"}: 1, {Counter: "b", Server: "s"}: 0} {
+			if entries, err := f.List(f.t.Context(), filter); err != nil || len(entries) != want {
+				f.t.Errorf("%+v lists %+v, %v", filter, entries, err)
+			}
+		}
+		if count, err := f.totals.Reset(f.t.Context(), counter.Filter{Grant: mine.Grant}); err != nil || count != 1 {
+			f.t.Errorf("reset %d: %v", count, err)
+		}
+		f.expect(false, charge("a", 1, 1))
+	},
+	"concurrent charges reach the limit exactly": func(f *fixture) {
+		var admitted atomic.Int64
+		var callers sync.WaitGroup
+		for range 300 {
+			callers.Go(func() {
+				if result, _ := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 200)}, rand.Text()); result.Fits {
+					admitted.Add(1)
+				}
+			})
+		}
+		if callers.Wait(); admitted.Load() != 200 {
+			f.t.Errorf("admitted %d", admitted.Load())
+		}
+	},
+}
+
+func TestSQLiteRemovesEndedTotals(t *testing.T) {
+	f := newFixture(t, "")
+	f.expect(true, charge("a", 1, 1))
+	for _, step := range []struct {
+		seconds int64
+		removed bool
+	}{{600, false}, {7200, true}} {
+		f.seconds.Store(step.seconds)
+		f.expect(true, charge("b", 1, 1))
+		f.seconds.Store(0)
+		f.expect(step.removed, charge("a", 1, 1))
+	}
+}
+
+type counting struct {
+	counter.Store
+	charges int
+}
+
+func (c *counting) Charge(ctx context.Context, charges []counter.Charge, receipt string) (counter.Result, error) {
+	c.charges++
+	return c.Store.Charge(ctx, charges, receipt)
+}
+
+func TestCacheRefusesFromMemoryAndNeverAllows(t *testing.T) {
+	f := newFixture(t, "")
+	shared := f.Store
+	behind := &counting{Store: shared}
+	f.totals = counter.WithCache(behind, f.now)
+
+	f.expect(true, charge("a", 1, 2))
+	_, err := shared.Charge(t.Context(), []counter.Charge{charge("a", 1, 2)}, "other")
+	f.check(err)
+	for range 100 {
+		f.expect(false, charge("a", 1, 2))
+	}
+	if behind.charges != 2 {
+		t.Errorf("the store was asked %d times, want 2", behind.charges)
+	}
+
+	_, err = shared.Reset(t.Context(), counter.Filter{})
+	f.check(err)
+	f.seconds.Add(1)
+	f.expect(true, charge("a", 1, 2))
+}
+
+func TestCacheGoesByItsOwnClockWhenTheStoresDiffers(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
+		f := newFixture(t, "")
+		behind := &counting{Store: f.Store}
+		f.totals = counter.WithCache(behind, func() time.Time { return f.now().Add(skew) })
+		f.expect(true, charge("a", 1, 1))
+		f.expect(false, charge("a", 1, 1))
+		f.seconds.Add(1)
+		if f.expect(false, charge("a", 1, 1)); behind.charges != 2 {
+			t.Errorf("at %v the store was asked %d times, want 2", skew, behind.charges)
+		}
+	}
+}

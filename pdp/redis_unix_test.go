@@ -1,0 +1,131 @@
+//go:build unix
+
+package pdp_test
+
+import (
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/gavel-mcp/gavel/pdp"
+	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func onRedis(t *testing.T, url string) *service {
+	t.Helper()
+	return open(t, strings.Replace(twoLimits, "deny", "allow", 1), func(o *pdp.Options) { o.State = url })
+}
+
+func (s *service) block(tool string) {
+	s.t.Helper()
+	_, err := s.Block(s.t.Context(), &gavelv1.BlockRequest{Selector: &gavelv1.CallSelector{Tool: tool}})
+	check(s.t, err)
+}
+
+func (s *service) expectReason(tool, want string) {
+	s.t.Helper()
+	if got := s.call(tool, ""); word(got.GetReason()) != want {
+		s.t.Errorf("%s: got %v, want %s", tool, got, want)
+	}
+}
+
+func TestLosingRedisRefusesOnlyTheCallsThatNeedIt(t *testing.T) {
+	for name, fault := range map[string]struct{ begin, end func(*redistest.Server) }{
+		"killed": {(*redistest.Server).Kill, (*redistest.Server).Restart},
+		"frozen": {func(s *redistest.Server) { s.Signal(syscall.SIGSTOP) }, func(s *redistest.Server) { s.Signal(syscall.SIGCONT) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t, "appendonly yes", "appendfsync always")
+			s := onRedis(t, server.URL())
+			s.block("stopped")
+			handle := s.call("t", "").GetHandle()
+
+			fault.begin(server)
+			s.awaitMetric(t, "gavel_store_up 0")
+			expectUnavailable(t, s.ask(&gavelv1.DecideRequest{Tool: "t", DryRun: true}), "The counter store failed")
+			s.expectReason("unlimited", "allowed")
+			s.expectReason("stopped", "blocked")
+			late := onRedis(t, server.URL())
+			expectUnavailable(t, late.call("unlimited", ""), "Reading the blocks")
+			ready, _ := s.get("/readyz")
+			if lateReady, _ := late.get("/readyz"); ready != http.StatusOK || lateReady != http.StatusServiceUnavailable {
+				t.Errorf("readiness is %d, and %d for a replica that knows no blocks", ready, lateReady)
+			}
+
+			fault.end(server)
+			for _, replica := range []*service{s, late} {
+				replica.awaitReason(t, &gavelv1.DecideRequest{Tool: "t"}, "allowed")
+			}
+			late.expectTotals("strict=1 trusting=1")
+			late.report(handle, gavelv1.Outcome_OUTCOME_NOT_DELIVERED)
+			s.expectTotals("strict=0 trusting=0")
+			check(t, s.Close())
+			if list, err := late.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{}); len(list.GetEntriesJson()) != 4 || list.GetDroppedLines() != 0 {
+				t.Errorf("the history has %v, %v", list, err)
+			}
+		})
+	}
+}
+
+func TestServiceResumesAfterASentinelFailover(t *testing.T) {
+	t.Parallel()
+	url, primary := redistest.Sentinel(t)
+	s := onRedis(t, url)
+	s.block("stopped")
+	for range 7 {
+		s.expectReason("t", "allowed")
+	}
+	// Replication is asynchronous, and what it has not carried is lost.
+	if got := primary.CLI("auth data-secret\nset mark 1\nwait 1 30000"); !strings.HasSuffix(got, "\n1") {
+		t.Fatalf("the replica has not caught up: %s", got)
+	}
+	primary.Kill()
+	s.awaitMetric(t, "gavel_store_up 0")
+	s.awaitReason(t, &gavelv1.DecideRequest{Tool: "t"}, "allowed")
+	for _, want := range []string{"allowed", "allowed", "allowed", "limit_reached"} {
+		s.expectReason("t", want)
+	}
+	onRedis(t, url).expectReason("stopped", "blocked")
+}
+
+func TestRedisRemovesEndedTotals(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := open(t, strings.Replace(twoLimits, "1e9", `"second"`, 1), func(o *pdp.Options) { o.State = server.URL() })
+	s.expectReason("t", "allowed")
+	redistest.Eventually(t, "one total to go", func() bool {
+		return server.CLI("", "keys", "{gavel}:total:*") == "{gavel}:total:trusting:grant:1000000000::default:local:"
+	})
+}
+
+func TestABlockGetsIntoARedisThatIsFull(t *testing.T) {
+	server := redistest.Start(t)
+	s := onRedis(t, server.URL())
+	server.CLI("", "config", "set", "maxmemory", "1")
+	expectUnavailable(t, s.call("t", ""), "OOM")
+	s.block("unlimited")
+	s.expectReason("unlimited", "blocked")
+}
+
+func TestARedisThatCannotBeUsedIsNamedWithoutItsPassword(t *testing.T) {
+	secured, newer := redistest.Start(t, "requirepass right-secret"), redistest.Start(t)
+	newer.CLI("", "set", "{gavel}:format", "2")
+	for url, want := range map[string]string{
+		"redis://:wrong-secret@" + secured.Address(): "WRONGPASS",
+		secured.URL():                            "NOAUTH",
+		newer.URL():                              "format 2",
+		newer.URL() + "/99":                      "DB index",
+		"redis://:a/secret@" + secured.Address(): "percent-encoded",
+		"redis://:1/secret@" + secured.Address(): "percent-encoded",
+		"redis://:1#secret@" + secured.Address(): "percent-encoded",
+		secured.URL() + "?password=secret":       "unknown parameter",
+		redistest.Start(t, "maxmemory 1gb", "maxmemory-policy volatile-lru").URL(): "set it to noeviction",
+	} {
+		if _, err := pdp.Open(pdp.Options{State: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v, want %q", url, err, want)
+		}
+	}
+}
