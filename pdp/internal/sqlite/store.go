@@ -11,11 +11,12 @@ import (
 
 // Store implements the stores of packages counter, block and history.
 type Store struct {
-	path      string
-	file      os.FileInfo
-	db        *sql.DB
-	read, add *sql.Stmt
-	now       func() time.Time
+	path string
+	file os.FileInfo
+	db   *sql.DB
+	// These are what every charge runs.
+	read, add, note *sql.Stmt
+	now             func() time.Time
 
 	jobs      chan job
 	closing   chan struct{}
@@ -31,11 +32,12 @@ func Open(path string, now func() time.Time) (*Store, error) {
 	}
 	read, readErr := db.Prepare(readTotal)
 	add, addErr := db.Prepare(addToTotal)
+	note, noteErr := db.Prepare(addReceipt)
 	file, statErr := os.Stat(path)
-	if err := errors.Join(readErr, addErr, statErr); err != nil {
+	if err := errors.Join(readErr, addErr, noteErr, statErr); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, db.Close()))
 	}
-	s := &Store{path: path, file: file, db: db, read: read, add: add, now: now, jobs: make(chan job), closing: make(chan struct{})}
+	s := &Store{path: path, file: file, db: db, read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
 	s.committer.Go(s.commitJobs)
 	return s, nil
 }

@@ -16,7 +16,8 @@ const (
 	readTotal  = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?)"
 	addToTotal = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
 		"ON CONFLICT DO UPDATE SET total = total + excluded.total, last_max = excluded.last_max RETURNING total, generation"
-	selected = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name)"
+	addReceipt = "INSERT INTO receipts (id, charges) VALUES (?, ?)"
+	selected   = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name)"
 )
 
 // made is one charge on a receipt.
@@ -37,8 +38,9 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt st
 		if result, err = s.measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
 			return err
 		}
-		add := tx.Stmt(s.add)
+		add, note := tx.Stmt(s.add), tx.Stmt(s.note)
 		defer add.Close()
+		defer note.Close()
 		record := make([]made, len(charges))
 		for i, charge := range charges {
 			total := &result.Totals[i]
@@ -50,7 +52,7 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt st
 		}
 		encoded, err := json.Marshal(record)
 		if err == nil {
-			_, err = tx.Exec("INSERT INTO receipts (id, charges) VALUES (?, ?)", receipt, string(encoded))
+			_, err = note.Exec(receipt, string(encoded))
 		}
 		return err
 	})
