@@ -41,6 +41,7 @@ func TestAFileAsUsersSaveItIsReadAndEditedTheSame(t *testing.T) {
 	check(t, err)
 	for name, text := range map[string]string{
 		"UTF-16":   utf16,
+		"time":     strings.Replace(clean, "T00:00:00Z", " 05:30:00+0530", 1),
 		"BOM":      "\ufeff" + clean,
 		"CR":       strings.ReplaceAll("// note\n"+clean, "\n", "\r"),
 		"comments": strings.Replace(clean, "}}\n}", "}, /* a */},\n} // b", 1),

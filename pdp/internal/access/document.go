@@ -89,8 +89,9 @@ func (t *Table) add(c *Credential, s secret) (err error) {
 	if s.Expires == "" {
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if c.Expires, err = time.Parse(layout, s.Expires); err == nil && !c.Expires.IsZero() {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", time.DateOnly} {
+		if c.Expires, err = time.Parse(layout, strings.Replace(s.Expires, " ", "T", 1)); err == nil && !c.Expires.IsZero() {
+			c.Expires = c.Expires.UTC()
 			return nil
 		}
 	}
