@@ -1,6 +1,7 @@
 package pdp
 
 import (
+	"errors"
 	"io"
 	"net/http"
 
@@ -13,20 +14,25 @@ func (p *PDP) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", p.config.Metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", p.ready)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := p.unready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
 	return mux
 }
 
-// ready outlasts the store: every replica would fail at once, and calls without limits do not need it.
-func (p *PDP) ready(w http.ResponseWriter, _ *http.Request) {
+// unready ignores a store that is lost later: every replica would fail at once, and calls without limits do not need it.
+func (p *PDP) unready() error {
 	switch _, unread := p.config.Blocks.Find(block.Selector{}); {
 	case p.stopping.Load():
-		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		return errors.New("shutting down")
 	case unread != nil:
-		http.Error(w, "the store has not answered yet", http.StatusServiceUnavailable)
-	default:
-		_, _ = io.WriteString(w, "ok\n")
+		return errors.New("the store has not answered yet")
 	}
+	return nil
 }
 
 func (p *PDP) snapshot() metrics.Snapshot {

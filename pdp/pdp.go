@@ -121,7 +121,7 @@ func openState(c *service.Config, options Options) (closeState func() error, err
 	} else {
 		c.StateFolder = options.State
 	}
-	if c.Store, err = store.Open(options.State, options.StateTLS); err != nil {
+	if c.Store, err = store.Open(options.State, options.StateTLS, options.Policy != "", c.Logger); err != nil {
 		return nil, err
 	}
 	c.Totals, c.Blocks, c.History = counter.WithCache(c.Store, time.Now), block.NewCopy(c.Store, c.Logger), history.NewWriter(c.Store, c.Logger)

@@ -4,9 +4,13 @@ package pdp_test
 
 import (
 	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gavel-mcp/gavel/pdp"
 	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
@@ -91,6 +95,61 @@ func TestServiceResumesAfterASentinelFailover(t *testing.T) {
 	onRedis(t, url).expectReason("stopped", "blocked")
 }
 
+func TestServiceResumesAfterItsOnlyKnownClusterNodeFails(t *testing.T) {
+	t.Parallel()
+	nodes := redistest.Cluster(t, 1)
+	owner := nodes[slices.IndexFunc(nodes, func(node *redistest.Server) bool { return node.CLI("", "set", "{gavel}mark", "1") == "OK" })]
+	s := onRedis(t, owner.URL())
+	s.expectReason("t", "allowed")
+	redistest.Eventually(t, "replication", func() bool { return owner.CLI("set {gavel}mark 2\nwait 1 1000") == "OK\n1" })
+	owner.Kill()
+	s.awaitMetric(t, "gavel_store_up 0")
+	s.awaitReason(t, &gavelv1.DecideRequest{Tool: "t"}, "allowed")
+	s.expectTotals("strict=1 trusting=1")
+}
+
+func TestASentinelWithNoPrimaryIsNotStormed(t *testing.T) {
+	t.Parallel()
+	primary := redistest.Start(t)
+	sentinel := redistest.Start(t, "sentinel monitor main 127.0.0.1 "+primary.Port+" 1")
+	s := onRedis(t, sentinel.URL()+"?master_set=main")
+	primary.Kill()
+	began := time.Now()
+	for range 300 {
+		expectUnavailable(t, s.call("t", ""), "failed")
+		time.Sleep(10 * time.Millisecond)
+	}
+	connections, err := strconv.Atoi(regexp.MustCompile(`total_connections_received:(\d+)`).FindStringSubmatch(sentinel.CLI("", "info"))[1])
+	if allowed := 20 + int(time.Since(began)/(50*time.Millisecond)); err != nil || connections > allowed {
+		t.Errorf("the sentinel got %d connections in %v: %v", connections, time.Since(began), err)
+	}
+}
+
+func TestADemotedNodeIsDialledAgain(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := onRedis(t, server.URL())
+	ids := func() string {
+		return regexp.MustCompile(`(?m)^id=\d+`).FindString(server.CLI("", "client", "list", "type", "normal"))
+	}
+	first := ids()
+	server.CLI("", "replicaof", "127.0.0.1", redistest.FreePort())
+	expectUnavailable(t, s.call("t", ""), "READONLY")
+	redistest.Eventually(t, "the connection to close", func() bool { return ids() != first })
+	server.CLI("", "replicaof", "no", "one")
+	s.awaitReason(t, &gavelv1.DecideRequest{Tool: "t"}, "allowed")
+}
+
+func TestARedisThatBeginsToEvictTakesBlocksAndNoCharges(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := onRedis(t, server.URL())
+	server.CLI("config set maxmemory 1gb\nconfig set maxmemory-policy allkeys-lru")
+	s.awaitReason(t, &gavelv1.DecideRequest{Tool: "t"}, "unavailable")
+	openWith(t, pdp.Options{State: server.URL()}).block("unlimited")
+	s.awaitReason(t, &gavelv1.DecideRequest{Tool: "unlimited"}, "blocked")
+}
+
 func TestRedisRemovesEndedTotals(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -124,7 +183,7 @@ func TestARedisThatCannotBeUsedIsNamedWithoutItsPassword(t *testing.T) {
 		secured.URL() + "?password=secret":       "unknown parameter",
 		redistest.Start(t, "maxmemory 1gb", "maxmemory-policy volatile-lru").URL(): "set it to noeviction",
 	} {
-		if _, err := pdp.Open(pdp.Options{State: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+		if _, err := pdp.Open(pdp.Options{Policy: "testdata/state-1/main.json", State: url}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/tap"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/reload"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -55,7 +56,17 @@ func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
 	p.register(server)
 	reflection.Register(server)
 	checks := health.NewServer()
-	checks.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
+	tellHealth := func() {
+		state := healthv1.HealthCheckResponse_SERVING
+		if p.unready() != nil {
+			state = healthv1.HealthCheckResponse_NOT_SERVING
+		}
+		checks.SetServingStatus(gavelv1.DecisionService_ServiceDesc.ServiceName, state)
+	}
+	tellHealth()
+	polling, stopPolling := context.WithCancel(ctx)
+	defer stopPolling()
+	go reload.Poll(polling, tellHealth)
 	healthv1.RegisterHealthServer(server, checks)
 
 	failed := make(chan error, 1)

@@ -30,7 +30,10 @@ func TestRemoteAgreesWithEmbedded(t *testing.T) {
 	largest := `{"a":"` + strings.Repeat("x", 16<<20-8) + `"}`
 	for _, call := range [][2]string{{"t", "{}"}, {"other", ""}, {"t", "["}, {"t", largest}, {"t", largest + " "}} {
 		request := &gavelv1.DecideRequest{Tool: call[0], ArgumentsJson: call[1], DryRun: true}
-		if got, err := remote.Decide(t.Context(), request); err != nil || !proto.Equal(got, s.ask(request)) {
+		got, err := remote.Decide(t.Context(), request)
+		want := s.ask(request)
+		want.BlocksStale = got.GetBlocksStale() // It is about the moment, not the call.
+		if err != nil || !proto.Equal(got, want) {
 			t.Errorf("%.20q: got %v, %v", call, got, err)
 		}
 	}

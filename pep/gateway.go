@@ -75,7 +75,7 @@ func (p *Proxy) routes(g Gateway) (routes []*gateway.Route, configs []relay.Conf
 	taken := map[string]bool{}
 	for _, given := range g.Routes {
 		config := p.config()
-		config.Server, config.Tokens = cmp.Or(given.Server, config.Server), g.Authenticate
+		config.Server, config.Tokens, config.SessionsApart = cmp.Or(given.Server, config.Server), g.Authenticate, given.Command != nil
 		config.Logger = config.Logger.With("server", config.Server)
 		route := &gateway.Route{Paths: given.Paths, SeesNoHeaders: given.Command != nil}
 		switch {

@@ -111,53 +111,6 @@ func TestEveryRequestNeedsAGrantsToken(t *testing.T) {
 	})
 }
 
-func TestSessionsAndTasksBelongToTheirGrant(t *testing.T) {
-	t.Parallel()
-	var server *scripted
-	eachShared(t, recording(&server, sessionServer), func(s *shared) {
-		mine, theirs := s.open("a"), s.open("b")
-		post(s.t, s.url, call("1", "legacy"), s.by("a"), mine).is(http.StatusOK, "taskId")
-		post(s.t, s.url, call("1", "modern"), s.by("a")).is(http.StatusOK, "taskId")
-		before := len(server.all())
-
-		for _, session := range []string{mine, "Mcp-Session-Id: invented"} {
-			post(s.t, s.url, request("1", "ping", "{}"), s.by("b"), session).is(http.StatusNotFound, "no such session")
-			post(s.t, s.url, request("1", "ping", `{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}}`), s.by("b"), session).is(http.StatusNotFound, "no such session")
-			send(s.t, http.MethodGet, s.url, "", s.by("b"), session).is(http.StatusNotFound, "no such session")
-			send(s.t, http.MethodDelete, s.url, "", s.by("b"), session).is(http.StatusNotFound, "no such session")
-		}
-		send(s.t, http.MethodGet, s.url, "", s.by("b"), "Last-Event-ID: 1").is(http.StatusBadRequest, "cannot be resumed")
-		reaching := func(task string) []string {
-			id := `{"taskId":"` + task + `"}`
-			return []string{
-				request("1", "tasks/get", id), request("1", "tasks/result", id), request("1", "Tasks/cancel", id), `{"jsonrpc":"2.0","method":"tasks/cancel","params":` + id + `}`,
-				request("1", "ping", `{"_meta":{"io.modelcontextprotocol/related-task":`+id+`}}`),
-				request("1", "subscriptions/listen", `{"notifications":{"taskIds":["`+task+`"]}}`),
-			}
-		}
-		for _, message := range append(reaching("legacy"), reaching("modern")...) {
-			post(s.t, s.url, message, s.by("b"), theirs).is(http.StatusOK, "no such task")
-			post(s.t, s.url, message, s.by("b")).is(http.StatusOK, "no such task")
-		}
-		for _, params := range []string{`{"taskId":"stray"}`, `{"taskId":"legacy","TASKID":"stray"}`, `["stray"]`} {
-			post(s.t, s.url, request("1", "tasks/get", params), s.by("a"), mine).is(http.StatusOK, "no such task")
-		}
-		if got := server.all()[before:]; len(got) > 0 {
-			s.t.Errorf("the server got %v", got)
-		}
-
-		post(s.t, s.url, request("1", "tasks/list", "{}"), s.by("b"), theirs).is(http.StatusOK, `{"tasks":[],"nextCursor":"n"}`)
-		post(s.t, s.url, request("1", "tasks/list", "{}"), s.by("a"), s.open("a")).is(http.StatusOK, `{"tasks":[{"taskId":"legacy"},{"taskId":"modern"}],`)
-		s.tokens["a"] = s.run("grant", "rotate", "a", "--access", "access.json")
-		eventually(s.t, "the new token", func() bool {
-			return post(s.t, s.url, request("1", "ping", "{}"), s.by("a")).StatusCode == http.StatusOK
-		})
-		for _, task := range []string{"legacy", "modern"} {
-			post(s.t, s.url, request("1", "tasks/get", `{"taskId":"`+task+`"}`), s.by("a"), mine).is(http.StatusOK, `"result":{}`)
-		}
-	})
-}
-
 func TestARevokedGrantsStreamsEndAndOthersGoOn(t *testing.T) {
 	t.Parallel()
 	var server *scripted
@@ -222,4 +175,15 @@ func TestAGatewayThatCannotCheckTokensServesNobody(t *testing.T) {
 	if got := server.all(); len(got) > 0 {
 		t.Errorf("the server got %v", got)
 	}
+}
+
+func TestAGatewayThatWasGivenNoKeyServesNobody(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, relayPolicy)
+	h.issue("key", "edge", "--role", "gateway")
+	address, _ := h.serve("127.0.0.1:0", "--access", "access.json")
+	url := h.gateway("--pdp", address, "--server", "s", "--upstream", newScripted(t, sessionServer).url).url + "/mcp"
+	eventually(t, "a refusal", func() bool {
+		return strings.Contains(post(t, url, request("1", "ping", "{}")).next(), "own token is missing")
+	})
 }

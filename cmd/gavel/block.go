@@ -61,7 +61,7 @@ func blockCommand() *cobra.Command {
 		Use:   "block " + selectorUsage + " [--reason TEXT]",
 		Short: "Stop calls at once, whatever the policy says",
 		Long: `Block refuses the calls that match every name given, until "gavel unblock". It is kept in the
-state, and reaches every replica and proxy within two seconds. Calls that are running go on.`,
+state, and within two seconds reaches every replica and proxy that can read that. Running calls go on.`,
 		Example: `  gavel block --grant ci --reason 'Looping on refunds'
   gavel block --pdp gavel.example.com:9470 --server stripe --tool create_refund
   gavel block list`,
@@ -74,6 +74,9 @@ state, and reaches every replica and proxy within two seconds. Calls that are ru
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if home, err := locateState(""); service.addresses+service.State+service.Policy == "" && err == nil && !exists(home) {
+			return errors.New("nothing on this machine has used the default state, so a block there would stop nothing; give --pdp or --state")
+		}
 		made, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.BlockResponse, error) {
 			return gavelv1.NewAdminServiceClient(conn).Block(ctx, &request)
 		})

@@ -41,3 +41,8 @@ func readUserFile(path string) ([]byte, error) {
 	defer file.Close()
 	return io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -169,12 +169,36 @@ func TestASilentReplicaIsPassedOver(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, thousandCalls)
 	client := f.laptop("--decision-timeout", "4s")
-	for range 9 {
+	for range 30 {
 		client.ask(call("1", "free"))
 	}
 	f.cables[0].deaf.Store(true)
-	for range 3 {
+	for range 30 {
 		isLike(t, client.ask(call("1", "t")), `"isError":false`)
 	}
 	f.cables[0].cut()
+}
+
+func TestAReplicaThatHasLostRedisRefusesNothingAndHidesNoBlock(t *testing.T) {
+	t.Parallel()
+	f, line := newFleet(t, thousandCalls), newCable(t)
+	line.plug("tcp", f.redis.address)
+	flags := []string{"--policy", "policy.json", "--access", "access.json", "--state", "redis://:redis-secret@" + line.address, "--listen", "127.0.0.1:0"}
+	lost := f.replica(flags...)
+	line.plug("tcp", "127.0.0.1:1")
+	line.cut()
+	f.operator("block", "--tool", "stopped")
+	f.as(f.agent).awaitOutput(`"blocks_stale": true`, "decide", "--json", "--pdp", lost.address, "--server", "s", "free")
+
+	for _, other := range []replica{lost, f.replica(flags...)} {
+		for tool, want := range map[string]string{"stopped": `"reason":"blocked"`, "t": `"isError":false`, "free": `"isError":false`} {
+			f.pdp = f.cables[0].address + "," + other.address
+			client := f.laptop()
+			// Until the proxy has connected to both, it has no other replica to ask.
+			eventually(t, "the sound replica", func() bool { return strings.Contains(client.ask(call("1", "stopped")), `"reason":"blocked"`) })
+			for range 20 {
+				isLike(t, client.ask(call("1", tool)), want)
+			}
+		}
+	}
 }

@@ -69,7 +69,7 @@ func (f *follower) next(ctx context.Context, request *gavelv1.ListDecisionsReque
 	if err != nil {
 		return false, err
 	}
-	printGaps(f.cmd, list, f.dropped)
+	printGaps(f.cmd, list, f.dropped, request.After != nil)
 	progressed = list.GetPosition() > request.GetAfter()
 	request.After, f.dropped = new(list.GetPosition()), list.GetDroppedLines()
 	for _, entry := range list.GetEntriesJson() {

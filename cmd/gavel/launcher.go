@@ -16,9 +16,6 @@ import (
 var ordinaryVariable = regexp.MustCompile(`(?i)^(HOME|PATH|PWD|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|XDG_\w+|TMPDIR|TE?MP|(HTTPS?|NO)_PROXY|` +
 	`(LOCAL)?APPDATA|USERPROFILE|USERNAME|HOMEDRIVE|HOMEPATH|SYSTEMROOT|SYSTEMDRIVE|PROGRAMFILES|COMSPEC|PATHEXT)$`)
 
-// madeToken matches what "gavel grant" and "gavel key" print.
-var madeToken = regexp.MustCompile(`gavel_[A-Z2-7]{52}`)
-
 // launcher returns a maker of the server's processes. They inherit the environment without Gavel's
 // own settings or a copy of a token, and without the variables that may hold other servers' secrets.
 func launcher(server serverfile.Server) func() *exec.Cmd {
@@ -38,12 +35,6 @@ func launcher(server serverfile.Server) func() *exec.Cmd {
 		cmd.Dir, cmd.Env, cmd.Stderr, cmd.Err = dir, env, os.Stderr, cmp.Or(cmd.Err, err)
 		return cmd
 	}
-}
-
-// holdsToken also knows a token that was not made by Gavel, if it is this process's and is no common word.
-func holdsToken(text string) bool {
-	own := ownToken()
-	return madeToken.MatchString(text) || len(own) >= 16 && strings.Contains(text, own)
 }
 
 // findProgram looks first on the PATH that the entry sets, as MCP clients do.

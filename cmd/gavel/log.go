@@ -52,7 +52,7 @@ func logCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		printGaps(cmd, list, 0)
+		printGaps(cmd, list, 0, false)
 		switch entries := list.GetEntriesJson(); {
 		case len(entries) == 0:
 			cmd.PrintErrf("No decisions found at %s.\n", printable(service.place()))
@@ -68,12 +68,15 @@ func logCommand() *cobra.Command {
 }
 
 // printGaps says what a response lacks. The dropped lines that are known have been mentioned already.
-func printGaps(cmd *cobra.Command, list *gavelv1.ListDecisionsResponse, known uint64) {
+func printGaps(cmd *cobra.Command, list *gavelv1.ListDecisionsResponse, known uint64, following bool) {
 	if damaged := list.GetUnreadableLines(); damaged > 0 {
 		cmd.PrintErrf("Damaged lines passed over: %d\n", damaged)
 	}
 	if dropped := list.GetDroppedLines(); dropped > known {
 		cmd.PrintErrf("Lines that never reached the store's history: %d\n", dropped)
+	}
+	if list.GetDelayed() && !following {
+		cmd.PrintErrln("The newest decisions are missing: the store takes no writes just now.")
 	}
 	if list.GetSkipped() {
 		cmd.PrintErrln("Some decisions are missing here: the store's history lost them before they were read.")

@@ -27,6 +27,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func main() { os.Exit(run()) }
 
 func run() int {
+	log.SetOutput(redacting{os.Stderr})
 	log.SetPrefix("gavel: ")
 	log.SetFlags(log.LstdFlags | log.Lmsgprefix)
 
@@ -41,8 +42,8 @@ func run() int {
 		printProblems(os.Stderr, "error", invalid.Problems)
 		err = errors.New("the policy is not valid")
 	}
-	for line := range strings.Lines("gavel: " + madeToken.ReplaceAllLiteralString(status.Convert(err).Message(), "[token]")) {
-		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+	for line := range strings.Lines("gavel: " + status.Convert(err).Message()) {
+		fmt.Fprintln(log.Writer(), printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 	}
 	return int(couldNotRun)
 }

@@ -59,6 +59,12 @@ own code. Replicas that share a Redis share their limits and blocks. Beyond loop
 			return fmt.Errorf("--decision-log is state, stdout or a folder such as ./log, not %q", *logTo)
 		}
 		service.MaxArguments = int(*maxClient)
+		if host, _, _ := net.SplitHostPort(*listen); isLoopback(host) && service.Access == "" && files.Given() && files.Authorities.Path == "" &&
+			!flags.Changed("tls-cert") && !flags.Changed("tls-key") {
+			// The variables are shared with a gateway, and proxies reach such a service without TLS.
+			slog.Info("serving without TLS in spite of GAVEL_TLS_CERT, on loopback with no --access; --tls-cert overrides this")
+			files = certs.Files{}
+		}
 		source, err := serverCertificates(files)
 		if err != nil {
 			return err

@@ -1,15 +1,21 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 
 	"github.com/gavel-mcp/gavel/cmd/internal/certs"
 )
+
+// nearlyURL matches a slip that would otherwise give each replica a folder, and limits, of its own.
+var nearlyURL = regexp.MustCompile(`^(rediss?|valkeys?):|^[^/\\]*:\d+(/\d*)?$`)
 
 func isURL(state string) bool { return strings.Contains(state, "://") }
 
@@ -22,7 +28,11 @@ func withoutSecrets(state string) string {
 	if err != nil {
 		return "a URL"
 	}
-	return parsed.Scheme + "://" + parsed.Host
+	shown := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}
+	query := parsed.Query()
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return name != "db" && name != "prefix" && name != "master_set" })
+	shown.RawQuery = query.Encode()
+	return shown.String()
 }
 
 // prepareState completes the options that say where things are kept.
@@ -50,6 +60,8 @@ func (t *target) prepareState() (err error) {
 
 func locateState(flag string) (string, error) {
 	switch xdg := os.Getenv("XDG_STATE_HOME"); {
+	case !isURL(flag) && nearlyURL.MatchString(flag) && !exists(flag):
+		return "", errors.New("--state looks like an address; write redis://HOST:PORT, or start a folder's name with ./")
 	case flag != "":
 		return expandHome(flag)
 	case filepath.IsAbs(xdg):

@@ -18,11 +18,6 @@ import (
 	"github.com/gavel-mcp/gavel/pdp"
 )
 
-// tokenVariable has no flag, which would show the token in the process list.
-const tokenVariable = envPrefix + "TOKEN"
-
-func ownToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
-
 // target is the decision service that a command uses: an embedded one, or one at some addresses.
 type target struct {
 	pdp.Options

@@ -104,9 +104,18 @@ func TestRedisWithMutualTLSAndAUser(t *testing.T) {
 	check(t, free.Close())
 	in := func(name string) string { return filepath.Join(h.dir, name) }
 	newRedis(t, "--tls-port", port, "--tls-cert-file", in("redis.crt"), "--tls-key-file", in("redis.key"), "--tls-ca-cert-file", in("client.crt"),
-		"--user", "gavel", "on", ">p@ss/word", "~{gavel}:*", "+@all", "-@dangerous")
+		"--user", "gavel", "on", ">p@ss/word", "~{gavel}:*", "+@all", "-@dangerous", "+info", "+role")
 	decide := []string{"decide", "--policy", "policy.json", "--charge", "t", "--state", "rediss://gavel:p%40ss%2Fword@127.0.0.1:" + port}
 	h.expectFailure("unknown authority", decide...)
 	h.expectFailure("failed", append(decide, "--state-ca", "redis.crt")...)
 	isLike(t, h.run(append(decide, "--state-ca", "redis.crt", "--state-cert", "client.crt", "--state-key", "client.key")...), "999 of 1000 left")
+}
+
+func TestAGatewaysCertificateVariablesLeaveALocalServiceAlone(t *testing.T) {
+	t.Parallel()
+	h := newHome(t, relayPolicy)
+	h.certify("gateway")
+	h.env = []string{"GAVEL_TLS_CERT=gateway.crt", "GAVEL_TLS_KEY=gateway.key"}
+	address, _ := h.serve("127.0.0.1:0")
+	isLike(t, h.run("decide", "--pdp", address, "ok"), "allow")
 }

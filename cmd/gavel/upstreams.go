@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -124,6 +126,9 @@ func configuredRoutes(path string, trust *tls.Config) (routes []pep.Route, err e
 		}
 		if len(server.Ignored) > 0 {
 			slog.Warn("some fields have no effect in Gavel", "server", server.Name, "fields", strings.Join(server.Ignored, ","))
+		}
+		if slices.ContainsFunc(slices.AppendSeq(slices.Clone(server.Command), maps.Values(server.Env)), holdsToken) {
+			return nil, fmt.Errorf("%s: server %q would be given a Gavel token, in its env or args", path, server.Name)
 		}
 		if server.Command == nil {
 			route.Remote = &pep.Remote{URL: server.URL, Header: server.Header, TLS: trust}

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,8 +35,12 @@ type Source struct {
 	files Files
 	read  func(path string) ([]byte, error)
 
-	mu        sync.Mutex
-	config    *tls.Config
+	config atomic.Pointer[tls.Config]
+	// piped is set if a file can be read only once.
+	piped bool
+
+	// reading guards the rest. Handshakes do not wait for it, in case a file system has stalled.
+	reading   sync.Mutex
 	content   []byte
 	readAt    time.Time
 	complaint string
@@ -46,26 +52,36 @@ func Open(files Files, read func(path string) ([]byte, error)) (*Source, error) 
 		return nil, fmt.Errorf("give both %s and %s", files.Certificate.Flag, files.Key.Flag)
 	}
 	s := &Source{files: files, read: read}
+	for _, file := range []File{files.Certificate, files.Key, files.Authorities} {
+		info, err := os.Stat(file.Path)
+		s.piped = s.piped || err == nil && !info.Mode().IsRegular()
+	}
 	_, err := s.load()
 	return s, err
 }
 
 // Current returns the configuration for a handshake. A bad renewal leaves the last good one.
 func (s *Source) Current() *tls.Config {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Since(s.readAt) < rereadAfter {
-		return s.config
+	if !s.piped && s.reading.TryLock() {
+		defer s.reading.Unlock()
+		if time.Since(s.readAt) >= rereadAfter {
+			s.reload()
+		}
 	}
-	switch changed, err := s.load(); {
-	case err != nil && err.Error() != s.complaint:
+	return s.config.Load()
+}
+
+func (s *Source) reload() {
+	changed, err := s.load()
+	last := s.complaint
+	if s.complaint = ""; err != nil {
 		s.complaint = err.Error()
-		slog.Error("certificates were not reloaded; the last good ones stay", "cause", err)
-	case changed:
-		s.complaint = ""
-		slog.Info("reloaded certificates")
 	}
-	return s.config
+	if changed {
+		slog.Info("reloaded certificates")
+	} else if err != nil && s.complaint != last {
+		slog.Error("certificates were not reloaded; the last good ones stay", "cause", err)
+	}
 }
 
 // Server returns a listener's configuration. With authorities, it admits only their clients.
@@ -93,7 +109,7 @@ func (s *Source) load() (changed bool, err error) {
 		}
 	}
 	content := bytes.Join(texts[:], []byte{0})
-	if s.config != nil && bytes.Equal(content, s.content) {
+	if bytes.Equal(content, s.content) {
 		return false, nil
 	}
 	config := &tls.Config{}
@@ -109,6 +125,7 @@ func (s *Source) load() (changed bool, err error) {
 			return false, errors.New(authorities.Flag + ": " + authorities.Path + " holds no certificate in PEM form")
 		}
 	}
-	s.config, s.content = config, content
+	s.config.Store(config)
+	s.content = content
 	return true, nil
 }

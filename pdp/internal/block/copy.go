@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-const refreshEvery = 500 * time.Millisecond
+const (
+	refreshEvery = 500 * time.Millisecond
+	staleAfter   = 3 * refreshEvery
+)
 
 // Copy is a store's blocks as last read. It is safe for concurrent use.
 type Copy struct {
@@ -23,6 +26,7 @@ type Copy struct {
 type reading struct {
 	// blocks is nil until the store has answered once.
 	blocks map[Selector]Block
+	at     time.Time
 	err    error
 }
 
@@ -48,11 +52,11 @@ func (c *Copy) Refresh(ctx context.Context) {
 		for _, b := range all {
 			blocks[b.Selector] = b
 		}
-		if c.state.Store(&reading{blocks: blocks}); wasAway {
+		if c.state.Store(&reading{blocks: blocks, at: time.Now()}); wasAway {
 			c.logger.Info("the store answers again")
 		}
 	case ctx.Err() == nil:
-		if c.state.Store(&reading{last.blocks, err}); !wasAway {
+		if c.state.Store(&reading{last.blocks, last.at, err}); !wasAway {
 			c.logger.Error("the store does not answer; calls that need it are refused", "cause", err)
 		}
 	}
@@ -87,6 +91,9 @@ func (c *Copy) Find(call Selector) (*Block, error) {
 	}
 	return nil, nil
 }
+
+// Stale reports whether a block could be missing that is older than a call may wait for it.
+func (c *Copy) Stale() bool { return time.Since(c.state.Load().at) > staleAfter }
 
 // Status returns how many blocks are in force, and whether the store answered the last time.
 func (c *Copy) Status() (count int, storeAnswers bool) {

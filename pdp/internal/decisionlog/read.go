@@ -18,6 +18,9 @@ import (
 // batches, so a line may stand before one that is older, and an outcome before its decision.
 const lookBack = 4096
 
+// Late is a line that says that those just before it have waited, so that newer ones may be further back.
+const Late = `{"v":1,"type":"late"}` + "\n"
+
 // lineStart begins every line, and cannot occur inside one, where quotes are escaped.
 var lineStart = []byte(`{"v":`)
 
@@ -113,6 +116,8 @@ func (r *reader) readBackwards(rest []byte) error {
 
 func (r *reader) take(line Decision) {
 	switch place, known := r.places[line.ID]; {
+	case line.Type == "late":
+		r.beyond = 0
 	case line.Type == "outcome" && known:
 		r.found[place].Ending = line.Ending
 	case line.Type == "outcome":

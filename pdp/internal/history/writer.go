@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 )
 
 const (
@@ -27,9 +29,10 @@ type Writer struct {
 	wake   chan struct{}
 
 	dropped atomic.Int64
-	// flushing guards recorded, which is how much of dropped the store knows of.
+	// flushing guards recorded, which is how much of dropped the store knows of, and late.
 	flushing sync.Mutex
 	recorded int64
+	late     bool
 
 	mu     sync.Mutex
 	queued []byte
@@ -95,7 +98,12 @@ func (w *Writer) Flush(ctx context.Context) error {
 		last := min(batchSize, len(rest)) - 1
 		size := last + bytes.IndexByte(rest[last:], '\n') + 1
 		dropped := w.dropped.Load() - w.recorded
-		if err := w.store.Append(ctx, rest[:size], dropped); err != nil {
+		batch := rest[:size:size]
+		if w.late {
+			batch = append(batch, decisionlog.Late...)
+		}
+		if err := w.store.Append(ctx, batch, dropped); err != nil {
+			w.late = true
 			return err
 		}
 		if w.recorded += dropped; dropped > 0 {
@@ -106,6 +114,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 		w.queued = w.queued[size:]
 		w.mu.Unlock()
 	}
+	w.late = false
 	return nil
 }
 

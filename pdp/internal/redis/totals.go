@@ -14,7 +14,11 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
 
+const recheckAfter = 5 * time.Second
+
 var (
+	//go:embed lua/check.lua
+	checkSource string
 	//go:embed lua/charge.lua
 	chargeSource string
 	//go:embed lua/settle.lua
@@ -22,7 +26,8 @@ var (
 	//go:embed lua/totals.lua
 	totalsSource string
 
-	chargeScript, settleScript, totalsScript = script(chargeSource), script(settleSource), script(totalsSource)
+	checkScript, chargeScript  = script(checkSource), script(chargeSource)
+	settleScript, totalsScript = script(settleSource), script(totalsSource)
 )
 
 func (s *Store) receiptKeys() []string {
@@ -38,8 +43,23 @@ func (s *Store) parseTotalKey(key string) (k counter.Key, err error) {
 	return k, err
 }
 
+// checkEviction asks again from time to time, since a setting can change, and so can the primary.
+func (s *Store) checkEviction(ctx context.Context) error {
+	if checked := s.checked.Load(); checked != nil && time.Since(*checked) < recheckAfter {
+		return nil
+	}
+	err := s.do(ctx, s.script(checkScript, nil)).Error()
+	if err == nil {
+		s.checked.Store(new(time.Now()))
+	}
+	return err
+}
+
 // Charge implements [counter.Store].
 func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt string) (result counter.Result, err error) {
+	if err := s.checkEviction(ctx); err != nil {
+		return result, err
+	}
 	keys, args := s.receiptKeys(), []string{receipt, strconv.Itoa(counter.MaxReceipts)}
 	for _, c := range charges {
 		var length, origin int64

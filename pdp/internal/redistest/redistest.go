@@ -115,12 +115,12 @@ func Eventually(t *testing.T, what string, happened func() bool) {
 	}
 }
 
-// Cluster starts three primaries that share the slots.
-func Cluster(t *testing.T) (nodes []*Server) {
+// Cluster starts three primaries that share the slots, each with so many replicas.
+func Cluster(t *testing.T, replicas int) (nodes []*Server) {
 	t.Helper()
-	create := []string{"--cluster-yes", "--cluster", "create"}
-	for range 3 {
-		node := Start(t, "cluster-enabled yes", "cluster-port "+FreePort())
+	create := []string{"--cluster-yes", "--cluster-replicas", strconv.Itoa(replicas), "--cluster", "create"}
+	for range 3 * (1 + replicas) {
+		node := Start(t, "cluster-enabled yes", "cluster-port "+FreePort(), "cluster-node-timeout 2000", "repl-diskless-sync-delay 0")
 		nodes, create = append(nodes, node), append(create, node.Address())
 	}
 	nodes[0].CLI("", create...)

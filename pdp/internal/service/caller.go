@@ -33,7 +33,7 @@ type caller struct {
 }
 
 func (c caller) without(reason gavelv1.Reason, format string, args ...any) caller {
-	c.reason, c.message = reason, access.Redact(fmt.Sprintf(format, args...))
+	c.reason, c.message = reason, fmt.Sprintf(format, args...)
 	return c
 }
 
@@ -58,7 +58,7 @@ func (c *Config) identify(a asker, request claim) caller {
 			return caller{server: who.server}.without(unauthenticated, "The decision service has no access file to check a token against.")
 		}
 		if who.policy = c.Policies.ForServer(who.server); who.policy == nil {
-			return who.without(noPolicy, "No policy is loaded for the server %.100q.", who.server)
+			return who.without(noPolicy, "No policy is loaded for the server %.100q.", loggable(who.server))
 		}
 		return who
 	}
@@ -71,7 +71,7 @@ func (c *Config) identify(a asker, request claim) caller {
 		who.grant = "" // Anyone can claim a name, so it does not go in the log.
 	default:
 		if grant = table.Grant(who.grant); grant == nil {
-			return who.without(noPolicy, "There is no grant named %.100q.", who.grant)
+			return who.without(noPolicy, "There is no grant named %.100q.", loggable(who.grant))
 		}
 		err = grant.Check(time.Now())
 	}
@@ -81,7 +81,7 @@ func (c *Config) identify(a asker, request claim) caller {
 	who.expires = grant.Expires
 	name := grant.PolicyFor(who.server)
 	if name == "" {
-		return who.without(noPolicy, "The %v has no policy for the server %.100q.", grant, who.server)
+		return who.without(noPolicy, "The %v has no policy for the server %.100q.", grant, loggable(who.server))
 	}
 	if who.policy = c.Policies.Named(name); who.policy == nil {
 		return who.without(noPolicy, "The policy %q of the %v is not loaded.", name, grant)
@@ -110,7 +110,7 @@ func holder(table *access.Table, a asker, request claim) (grant *access.Credenti
 		grant = shown
 	}
 	if grant != nil && cmp.Or(request.GetGrant(), grant.Name) != grant.Name {
-		return grant, fmt.Errorf("the %v cannot act as %.100q", grant, request.GetGrant())
+		return grant, fmt.Errorf("the %v cannot act as %.100q", grant, loggable(request.GetGrant()))
 	}
 	return grant, nil
 }

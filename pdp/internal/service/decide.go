@@ -42,7 +42,7 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 		dryRun:    request.GetDryRun(),
 	}
 	response := c.sign(d.judge(ctx, c))
-	if c.dryRun {
+	if response.BlocksStale = d.Blocks.Stale(); c.dryRun {
 		return response, nil
 	}
 
@@ -72,6 +72,9 @@ func (d *Decisions) judge(ctx context.Context, c call) *gavelv1.DecideResponse {
 	if c.tool == "" || max(len(c.tool), len(c.server), len(c.grant), len(c.session)) > maxName {
 		message := fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
 		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", message)
+	}
+	if names := strings.Join([]string{c.server, c.grant, c.session}, " "); names != access.Redact(names) {
+		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", "A token was given where a name belongs.")
 	}
 	if c.reason == gavelv1.Reason_REASON_UNAUTHENTICATED {
 		return deny(c.reason, "(unauthenticated)", c.message)

@@ -45,7 +45,7 @@ func (a *Admin) ListDecisions(ctx context.Context, request *gavelv1.ListDecision
 
 // find fills in all of response but its entries.
 func (a *Admin) find(ctx context.Context, request *gavelv1.ListDecisionsRequest, response *gavelv1.ListDecisionsResponse) ([]decisionlog.Decision, error) {
-	_ = a.History.Flush(ctx) // A store that takes no writes may still be read.
+	response.Delayed = a.History.Flush(ctx) != nil // A store that takes no writes may still be read.
 	end, err := a.Store.End(ctx)
 	if err != nil {
 		return nil, err

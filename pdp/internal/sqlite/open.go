@@ -58,10 +58,11 @@ CREATE TABLE history (
 	lines    BLOB NOT NULL
 ) STRICT`
 
-func openDatabase(path string) (*sql.DB, error) {
+// openDatabase also reports whether it upgraded a file that was in use before.
+func openDatabase(path string) (db *sql.DB, upgraded bool, err error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	address := url.URL{
 		Scheme: "file",
@@ -72,21 +73,21 @@ func openDatabase(path string) (*sql.DB, error) {
 			"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "journal_mode(WAL)", "synchronous(NORMAL)"},
 		}.Encode(),
 	}
-	db, err := sql.Open("sqlite", address.String())
+	db, err = sql.Open("sqlite", address.String())
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	db.SetMaxOpenConns(1)
 
 	// While another process switches a new file to WAL, SQLite says "busy" without waiting.
 	deadline := time.Now().Add(lockWait)
-	for err = migrate(db); isBusy(err) && time.Now().Before(deadline); err = migrate(db) {
+	for upgraded, err = migrate(db); isBusy(err) && time.Now().Before(deadline); upgraded, err = migrate(db) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, false, errors.Join(err, db.Close())
 	}
-	return db, nil
+	return db, upgraded, nil
 }
 
 func isBusy(err error) bool {
@@ -94,8 +95,8 @@ func isBusy(err error) bool {
 	return ok && failure.Code()&0xff == sqlite3.SQLITE_BUSY
 }
 
-func migrate(db *sql.DB) error {
-	return transact(db, func(tx *sql.Tx) error {
+func migrate(db *sql.DB) (upgraded bool, err error) {
+	err = transact(db, func(tx *sql.Tx) error {
 		var version int
 		if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 			return err
@@ -103,6 +104,7 @@ func migrate(db *sql.DB) error {
 		if version < 0 || version > len(migrations) {
 			return fmt.Errorf("it has format %d and this Gavel reads format %d; upgrade Gavel", version, len(migrations))
 		}
+		upgraded = version > 0 && version < len(migrations)
 		for ; version < len(migrations); version++ {
 			if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", migrations[version], version+1)); err != nil {
 				return err
@@ -110,6 +112,7 @@ func migrate(db *sql.DB) error {
 		}
 		return nil
 	})
+	return upgraded, err
 }
 
 func transact(db *sql.DB, work func(*sql.Tx) error) error {

@@ -11,6 +11,9 @@ import (
 
 // Store implements the stores of packages counter, block and history.
 type Store struct {
+	// Upgraded is set if Open found an older format.
+	Upgraded bool
+
 	path string
 	file os.FileInfo
 	db   *sql.DB
@@ -26,7 +29,7 @@ type Store struct {
 
 // Open opens the file at path, or creates it. The clock now picks the windows.
 func Open(path string, now func() time.Time) (*Store, error) {
-	db, err := openDatabase(path)
+	db, upgraded, err := openDatabase(path)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
@@ -37,7 +40,7 @@ func Open(path string, now func() time.Time) (*Store, error) {
 	if err := errors.Join(readErr, addErr, noteErr, statErr); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, db.Close()))
 	}
-	s := &Store{path: path, file: file, db: db, read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
+	s := &Store{Upgraded: upgraded, path: path, file: file, db: db, read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
 	s.committer.Go(s.commitJobs)
 	return s, nil
 }

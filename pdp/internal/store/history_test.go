@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
 )
 
@@ -85,8 +88,13 @@ func TestEveryLineIsStoredOrCounted(t *testing.T) {
 	}
 	store.away = false
 	writer.Close()
-	if dropped := f.end().Dropped; dropped == 0 || dropped != writer.Dropped() || int64(f.historySize()/length)+dropped != lines {
-		t.Errorf("%d bytes are stored, and %d lines dropped", f.historySize(), dropped)
+	stored := 0
+	for piece, err := range history.Backwards(t.Context(), f, f.end().Position) {
+		f.check(err)
+		stored += bytes.Count(piece, line)
+	}
+	if dropped := f.end().Dropped; dropped == 0 || dropped != writer.Dropped() || int64(stored)+dropped != lines {
+		t.Errorf("%d lines are stored, and %d dropped", stored, dropped)
 	}
 
 	store.away = true
@@ -95,5 +103,24 @@ func TestEveryLineIsStoredOrCounted(t *testing.T) {
 	f.check(err)
 	if writer.Close(); !strings.Contains(log.String(), `never reached the history" count=2`) {
 		t.Errorf("it logged %s", &log)
+	}
+}
+
+func TestABacklogDoesNotHideNewerDecisions(t *testing.T) {
+	f := newFixture(t, "")
+	cutOff := &unreliable{f.Store, true}
+	slow, prompt := history.NewWriter(cutOff, slog.Default()), history.NewWriter(f, slog.Default())
+	for i := range 6001 {
+		writer := map[bool]*history.Writer{true: prompt, false: slow}[i == 6000]
+		f.check(decisionlog.New(writer).Decided(decisionlog.Decision{Header: decisionlog.Header{ID: strconv.Itoa(i), Time: time.Unix(int64(i), 0)}}))
+	}
+	if cutOff.away = slow.Flush(t.Context()) == nil; cutOff.away {
+		t.Fatal("the flush did not fail")
+	}
+	prompt.Close()
+	slow.Close()
+	newest, damaged, err := decisionlog.Newest(history.Backwards(t.Context(), f, f.end().Position), 1, func(decisionlog.Decision) bool { return true })
+	if len(newest) != 1 || newest[0].ID != "6000" || damaged > 0 {
+		t.Errorf("got %+v, with %d damaged lines: %v", newest, damaged, err)
 	}
 }

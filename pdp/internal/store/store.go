@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,16 +36,21 @@ type Store interface {
 // IsURL reports whether a state is not a folder.
 func IsURL(state string) bool { return strings.Contains(state, "://") }
 
-// Open opens a folder, which it creates if need be, or a URL. trust may be nil.
-func Open(state string, trust func() *tls.Config) (Store, error) {
+// Open opens a folder, which it creates if need be, or a URL. trust may be nil. With charging, a Redis
+// that could forget totals is an error; without, it can still take a block.
+func Open(state string, trust func() *tls.Config, charging bool, logger *slog.Logger) (Store, error) {
 	switch {
 	case state == "":
 		return nil, errors.New("a state folder is required")
 	case IsURL(state):
-		return redis.Open(state, trust, nil)
+		return redis.Open(redis.Config{URL: state, Trust: trust, Charging: charging})
 	}
 	if err := os.MkdirAll(state, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the state folder: %w", err)
 	}
-	return sqlite.Open(filepath.Join(state, "gavel.db"), time.Now)
+	database, err := sqlite.Open(filepath.Join(state, "gavel.db"), time.Now)
+	if err == nil && database.Upgraded {
+		logger.Warn("upgraded the state's format; restart any older Gavel that uses it, since that knows no blocks", "state", state)
+	}
+	return database, err
 }

@@ -46,7 +46,7 @@ func newFixture(t *testing.T, url string) *fixture {
 	} else {
 		separator := map[bool]string{true: "&", false: "?"}[strings.Contains(url, "?")]
 		// In a Cluster, each prefix lands on any of the nodes.
-		f.Store, err = redis.Open(url+separator+"prefix="+rand.Text(), nil, f.now)
+		f.Store, err = redis.Open(redis.Config{URL: url + separator + "prefix=" + rand.Text(), Now: f.now})
 	}
 	f.check(err)
 	t.Cleanup(func() { f.check(f.Close()) })
@@ -62,7 +62,7 @@ func TestStores(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) string{
 		"sqlite":   func(*testing.T) string { return "" },
 		"redis":    func(t *testing.T) string { t.Helper(); return redistest.Start(t).URL() + "/3" },
-		"cluster":  func(t *testing.T) string { t.Helper(); return redistest.Cluster(t)[0].URL() },
+		"cluster":  func(t *testing.T) string { t.Helper(); return redistest.Cluster(t, 0)[0].URL() },
 		"sentinel": func(t *testing.T) string { t.Helper(); url, _ := redistest.Sentinel(t); return url },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,6 +30,7 @@ type exchange struct {
 	// answered tells shutdown that there is nothing more to wait for here.
 	answered func()
 	hold     func() (release func())
+	held     []claim
 }
 
 // holdUntilSettled has shutdown wait for the awaited request, unless that never ends by itself.
@@ -71,6 +72,9 @@ func (x *exchange) unanswered() bool { return x.awaited != nil && x.awaited.Sett
 func (x *exchange) screen(ctx context.Context, messages []jsonrpc.Received) (kept [][]byte) {
 	feed := x.feed(ctx, func(message []byte) { kept = append(kept, message) })
 	for _, m := range messages {
+		if m.Method() != "" {
+			x.claim(m.Envelope.ID(), true)
+		}
 		feed.FromServer(m)
 	}
 	return kept

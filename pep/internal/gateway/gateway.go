@@ -74,6 +74,13 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	requests, interrupt := context.WithCancelCause(context.Background())
 	defer interrupt(nil)
 	g.requests = requests
+	var evicting sync.WaitGroup
+	defer evicting.Wait()
+	for _, route := range config.Routes {
+		if route.Guard.Tokens && route.Guard.SessionsApart {
+			evicting.Go(func() { route.evictRevoked(requests) })
+		}
+	}
 	server := &http.Server{
 		Handler:           g,
 		TLSConfig:         config.TLS,

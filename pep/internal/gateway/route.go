@@ -21,6 +21,7 @@ type Route struct {
 
 	sessions  *sessions
 	undecided undecided
+	claims    claims
 }
 
 func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
@@ -37,6 +38,9 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 		var done func()
 		ctx, done = guard.Attend(ctx, token)
 		defer done()
+	} else if refusal := guard.Misplaced(); refusal != nil {
+		out.refuse(jsonrpc.ID{}, refusal)
+		return
 	}
 	request, ok := route.read(out, r, guard)
 	if !ok {
@@ -44,6 +48,7 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 	}
 	x := &exchange{Route: route, out: out, request: request, hold: g.hold, answered: g.hold()}
 	defer x.answered()
+	defer x.dropClaims(0)
 	if err := route.Server.Vet(request); err != nil {
 		out.refuse(request.Message.ID, upstream.AsFailure(err))
 		return
@@ -111,6 +116,7 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 		return
 	}
 	o.Header = x.request.Header
+	x.claim(m.ID, false)
 	if x.awaited = o.Request; o.Request != nil {
 		defer o.Request.MarkWritten()
 		defer x.holdUntilSettled()()
@@ -129,6 +135,9 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 	switch {
 	case refusal != nil:
 		x.out.message(http.StatusOK, refusal)
+	case x.mayReachAnother(o):
+		x.session.Fail(o.Request, errCancelled)
+		x.out.body(http.StatusAccepted, nil, nil)
 	case !x.session.Forward(o):
 		x.out.begin() // It was cancelled, and so has no reply.
 	case cancelled:

@@ -25,6 +25,8 @@ var eventSeed = maphash.MakeSeed()
 // session is a conversation that follows its requests from one response to the next.
 type session struct {
 	*relay.Conversation
+	// id is what the server issued, or is empty.
+	id string
 	// alone is set if no other HTTP request can find this conversation.
 	alone bool
 	hold  func() (release func())

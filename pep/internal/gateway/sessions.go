@@ -6,6 +6,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gavel-mcp/gavel/pep/internal/owned"
 	"github.com/gavel-mcp/gavel/pep/internal/relay"
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
@@ -18,14 +19,13 @@ type sessions struct {
 	hold func() (release func())
 	// issued has the ids that the server gave out through this gateway. Only those have totals of
 	// their own, or a client could invent an id for each call. The other ids are in claimed.
-	issued, claimed *lru.Cache[string, *session]
+	issued  *owned.Table[string, *session]
+	claimed *lru.Cache[string, *session]
 }
 
 func newSessions(hold func() func()) *sessions {
-	ended := func(_ string, s *session) { s.end() }
-	issued, _ := lru.NewWithEvict(maxSessions, ended) // Only a size below 1 fails.
-	claimed, _ := lru.NewWithEvict(maxSessions, ended)
-	return &sessions{hold, issued, claimed}
+	claimed, _ := lru.NewWithEvict(maxSessions, func(_ string, s *session) { s.end() }) // Only a size below 1 fails.
+	return &sessions{hold, owned.New[string](maxSessions, (*session).end), claimed}
 }
 
 // nameOf stands for an id in the tables and the decision log, since the id itself lets its holder
@@ -37,17 +37,21 @@ func nameOf(id string) string {
 
 // issuedTo returns the session of that id if the server gave it to the guard's grant, or else nil.
 func (t *sessions) issuedTo(guard *relay.Guard, id string) *session {
-	if s, found := t.issued.Get(nameOf(id)); found && s.Guard().Grant == guard.Grant {
+	if s, owner, found := t.issued.Get(guard.Grant, nameOf(id)); found && owner == guard.Grant {
 		return s
 	}
 	return nil
 }
 
 // of returns a request's session. One that is in none gets a conversation to itself. Where callers
-// are told apart, a session of unknown origin could be anyone's, and so is nil.
+// are told apart, a session of unknown origin could be anyone's, and so is nil. So is any session of
+// a modern request, which a server may handle outside it.
 func (t *sessions) of(r *upstream.Request, guard *relay.Guard) *session {
 	id := r.Header.Get(upstream.HeaderSession)
-	if s := t.issuedTo(guard, id); s != nil || guard.Tokens && id != "" {
+	switch s := t.issuedTo(guard, id); {
+	case guard.Tokens && id != "" && (s == nil || r.Modern()):
+		return nil
+	case s != nil:
 		return s
 	}
 	if id == "" || r.Modern() {
@@ -75,8 +79,11 @@ func (t *sessions) issue(id string, s *session) {
 	if !s.alone {
 		s = t.newSession(s.Guard())
 	}
-	s.Session, s.alone = nameOf(id), false
-	t.issued.ContainsOrAdd(s.Session, s)
+	s.id, s.Session, s.alone = id, nameOf(id), false
+	// A server that has restarted may give one grant the id that another had.
+	if t.issuedTo(s.Guard(), id) == nil {
+		t.issued.Put(s.Guard().Grant, s.Session, s)
+	}
 }
 
 func (t *sessions) end(id string) {

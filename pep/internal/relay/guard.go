@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gavel-mcp/gavel/pep/internal/mirror"
+	"github.com/gavel-mcp/gavel/pep/internal/owned"
 	"github.com/gavel-mcp/gavel/pep/internal/report"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
@@ -34,6 +35,8 @@ type Config struct {
 	Server, Grant string
 	// Tokens is set if each request shows a grant's token. Grant, if set, is then the only one admitted.
 	Tokens bool
+	// SessionsApart is set if each session has a server of its own, and requests in none share one more.
+	SessionsApart bool
 	// Timeout bounds each question to the decision service.
 	Timeout time.Duration
 	// MaxClientMessage and MaxServerMessage are the limits at which the transports read.
@@ -66,7 +69,9 @@ type post struct {
 	deciding chan struct{}
 	// guards and tasks are nil without Tokens.
 	guards *lru.Cache[string, *Guard]
-	tasks  *lru.Cache[taskKey, string]
+	tasks  *owned.Table[taskKey, struct{}]
+	// turnedAway is whether the last watch ended because the service wants a credential, or another one.
+	turnedAway atomic.Bool
 	// unchecked keeps strangers from filling the log while the decision service is away.
 	unchecked rate.Sometimes
 }
@@ -80,9 +85,9 @@ func Start(config Config) *Guard {
 	g := p.newGuard(config.Grant)
 	if config.Tokens {
 		p.guards, _ = lru.New[string, *Guard](maxGuards) // Only a size below 1 fails.
-		p.tasks, _ = lru.New[taskKey, string](maxTasks)
+		p.tasks = owned.New[taskKey](maxTasks, func(struct{}) {})
 	} else {
-		p.workers.Go(func() { g.watchPolicy(p.ctx, "", func() {}) })
+		p.workers.Go(func() { g.watchPolicy(p.ctx, "", func(err error) { p.turnedAway.Store(refusesCaller(err)) }) })
 	}
 	return g
 }

@@ -26,23 +26,40 @@ var (
 	errOthersTask = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "Invalid params: this grant has no such task on this gateway"}
 )
 
-// taskKey has a session, since each session's process may number its tasks from 1. A task is also
-// kept under no session, since on other servers it outlives the one that made it.
+// contested is the owner of an id that several grants' sessions were given. No grant has such a name.
+const contested = "\x00"
+
+// taskKey has a session, since a server may number each session's tasks from 1. Unless sessions are
+// apart, a task is also kept under no session, since it may outlive the one that made it.
 type taskKey struct {
 	session string
 	id      [sha256.Size]byte
 }
 
 // taskOwner returns the grant that has the task with that id, or "".
-func (c *Conversation) taskOwner(id jsontext.Value) (owner string) {
-	if text, ok := jsonrpc.Text(id); ok {
-		for _, session := range []string{c.Session, ""} {
-			if owner, ok = c.guard.tasks.Get(taskKey{session, sha256.Sum256([]byte(text))}); ok {
-				break
-			}
-		}
+func (c *Conversation) taskOwner(id jsontext.Value) string {
+	text, ok := jsonrpc.Text(id)
+	if !ok {
+		return ""
+	}
+	key := taskKey{c.Session, sha256.Sum256([]byte(text))}
+	_, owner, found := c.guard.tasks.Get(c.guard.Grant, key)
+	if !found && !c.guard.SessionsApart {
+		_, owner, _ = c.guard.tasks.Get(c.guard.Grant, taskKey{id: key.id})
 	}
 	return owner
+}
+
+func (c *Conversation) noteTask(id string) {
+	owner, key := c.guard.Grant, taskKey{c.Session, sha256.Sum256([]byte(id))}
+	c.guard.tasks.Put(owner, key, struct{}{})
+	if key.session = ""; c.Session != "" && !c.guard.SessionsApart {
+		// The id may have been reused, or be another session's too. Outside this one, nothing says which.
+		if _, earlier, found := c.guard.tasks.Get(owner, key); found && earlier != owner {
+			owner = contested
+		}
+		c.guard.tasks.Put(owner, key, struct{}{})
+	}
 }
 
 // ownsTask takes an object with a taskId, which no reader may take for another.
@@ -110,9 +127,7 @@ func (c *Conversation) screenTasks(m jsonrpc.Received, r *Request, certain bool)
 	}
 	// Outside a session, a reply that nobody here asked for could be anyone's.
 	if id, ok := jsonrpc.Text(created.Get("taskId")); ok && (r != nil || c.Session != "") {
-		for _, session := range []string{c.Session, ""} {
-			c.guard.tasks.Add(taskKey{session, sha256.Sum256([]byte(id))}, c.guard.Grant)
-		}
+		c.noteTask(id)
 	}
 
 	tasks, err := jsonrpc.ReadArray(result.Get("tasks"))

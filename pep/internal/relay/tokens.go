@@ -23,7 +23,7 @@ const (
 // These go to callers that are not known yet, so the details stay in the log.
 var (
 	errUnchecked = upstream.Refused(http.StatusServiceUnavailable, "The decision service gave no answer, so the token could not be checked. Try again shortly.")
-	errMisplaced = upstream.Refused(http.StatusInternalServerError, "The decision service does not check tokens for this gateway: the gateway's own credential is refused, or the service has no access file.")
+	errMisplaced = upstream.Refused(http.StatusInternalServerError, "This gateway and its decision service disagree on access: the gateway's own token is missing or refused, or the service has no access file.")
 )
 
 // Authenticate returns the guard of the grant that a token belongs to, if that grant may use the server.
@@ -52,6 +52,21 @@ func (p *post) Authenticate(ctx context.Context, token string) (*Guard, *upstrea
 		return raced, nil
 	}
 	return g, nil
+}
+
+// Misplaced is for a gateway without Tokens. It returns a refusal while the service is known to have
+// access control, which such a gateway would let strangers past for all but tools.
+func (p *post) Misplaced() *upstream.Failure {
+	if p.turnedAway.Load() {
+		return errMisplaced
+	}
+	return nil
+}
+
+// Revoked reports whether the service says that the grant has been revoked or has expired.
+func (g *Guard) Revoked(ctx context.Context) bool {
+	_, err := g.visible(ctx, nil)
+	return status.Code(err) == codes.Unauthenticated
 }
 
 // attendance has a watch for each token that has requests open.
@@ -102,7 +117,7 @@ func (g *Guard) watchToken(token string) *tokenWatch {
 		select {
 		case <-w.valid.Done():
 		case <-time.After(watchAfter):
-			g.watchPolicy(w.valid, token, func() {
+			g.watchPolicy(w.valid, token, func(error) {
 				if _, refusal := g.Authenticate(w.valid, token); refusal != nil && refusal != errUnchecked {
 					w.end(refusal)
 				}

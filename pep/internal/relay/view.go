@@ -100,17 +100,18 @@ func (g *Guard) visible(ctx context.Context, names []string) (map[string]bool, e
 
 // watchPolicy runs until ctx ends, and calls broken after each watch that fails. A new watch starts
 // with a message, so an edit made while the service was away is noticed too.
-func (g *Guard) watchPolicy(ctx context.Context, token string, broken func()) {
+func (g *Guard) watchPolicy(ctx context.Context, token string, broken func(error)) {
 	for {
 		watching, cancel := context.WithCancel(ctx)
 		stream, err := g.Decisions.WatchPolicy(watching, &gavelv1.WatchPolicyRequest{Server: g.Server, Grant: g.Grant, Token: token})
 		for err == nil {
 			if _, err = stream.Recv(); err == nil {
+				g.turnedAway.Store(false)
 				err = g.checkView()
 			}
 		}
 		if cancel(); ctx.Err() == nil {
-			broken()
+			broken(err)
 		}
 		select {
 		case <-ctx.Done():

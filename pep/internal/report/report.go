@@ -59,7 +59,9 @@ func (q *Queue) Add(report *gavelv1.CallReport) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.reports) == maxQueued {
-		q.dropped++
+		if q.dropped++; q.dropped == 1 {
+			q.logger.Warn("reports are being dropped while the decision service takes none, so their calls stay charged")
+		}
 		return
 	}
 	q.reports = append(q.reports, report)

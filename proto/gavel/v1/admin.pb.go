@@ -510,7 +510,9 @@ type ListDecisionsResponse struct {
 	// How many lines never reached the store's history, in all its life, because it was away.
 	DroppedLines uint64 `protobuf:"varint,4,opt,name=dropped_lines,json=droppedLines,proto3" json:"dropped_lines,omitempty"`
 	// Whether the history has lost lines that came after "after", so that they cannot be returned.
-	Skipped       bool `protobuf:"varint,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Skipped bool `protobuf:"varint,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// Whether this replica holds decisions that the store does not take just now.
+	Delayed       bool `protobuf:"varint,6,opt,name=delayed,proto3" json:"delayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +578,13 @@ func (x *ListDecisionsResponse) GetDroppedLines() uint64 {
 func (x *ListDecisionsResponse) GetSkipped() bool {
 	if x != nil {
 		return x.Skipped
+	}
+	return false
+}
+
+func (x *ListDecisionsResponse) GetDelayed() bool {
+	if x != nil {
+		return x.Delayed
 	}
 	return false
 }
@@ -1049,13 +1058,14 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x19\n" +
 	"\x05after\x18\x06 \x01(\x04H\x00R\x05after\x88\x01\x01B\b\n" +
-	"\x06_after\"\xc0\x01\n" +
+	"\x06_after\"\xda\x01\n" +
 	"\x15ListDecisionsResponse\x12!\n" +
 	"\fentries_json\x18\x01 \x03(\tR\ventriesJson\x12)\n" +
 	"\x10unreadable_lines\x18\x02 \x01(\rR\x0funreadableLines\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x04R\bposition\x12#\n" +
 	"\rdropped_lines\x18\x04 \x01(\x04R\fdroppedLines\x12\x18\n" +
-	"\askipped\x18\x05 \x01(\bR\askipped\"b\n" +
+	"\askipped\x18\x05 \x01(\bR\askipped\x12\x18\n" +
+	"\adelayed\x18\x06 \x01(\bR\adelayed\"b\n" +
 	"\fCallSelector\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x14\n" +

@@ -389,7 +389,10 @@ type DecideResponse struct {
 	// have the charge given back, so never show it to the agent.
 	Handle string `protobuf:"bytes,10,opt,name=handle,proto3" json:"handle,omitempty"`
 	// The grant that the call was judged as. Empty if its token was refused.
-	Grant         string `protobuf:"bytes,11,opt,name=grant,proto3" json:"grant,omitempty"`
+	Grant string `protobuf:"bytes,11,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Set if this replica has lately been unable to read the store, and so may not know of a new
+	// block. If there is another replica, prefer its answer.
+	BlocksStale   bool `protobuf:"varint,12,opt,name=blocks_stale,json=blocksStale,proto3" json:"blocks_stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +502,13 @@ func (x *DecideResponse) GetGrant() string {
 		return x.Grant
 	}
 	return ""
+}
+
+func (x *DecideResponse) GetBlocksStale() bool {
+	if x != nil {
+		return x.BlocksStale
+	}
+	return false
 }
 
 // LimitStatus is where one limit stands: after the call if it was charged, else without it.
@@ -898,7 +908,8 @@ func (x *CallReport) GetDuration() *durationpb.Duration {
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many reports were taken. The others had a handle that is unknown, another
-	// credential's or already reported.
+	// credential's or already reported. Only calls with limits are on record in the store: for the
+	// others a replica checks the handle's form, and knows only of the repeats that it has seen.
 	Accepted      uint32 `protobuf:"varint,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1200,7 +1211,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x05grant\x18\x04 \x01(\tR\x05grant\x12\x18\n" +
 	"\asession\x18\x05 \x01(\tR\asession\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05token\x18\a \x01(\tR\x05token\"\x94\x03\n" +
+	"\x05token\x18\a \x01(\tR\x05token\"\xb7\x03\n" +
 	"\x0eDecideResponse\x12(\n" +
 	"\x06effect\x18\x01 \x01(\x0e2\x10.gavel.v1.EffectR\x06effect\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x12\n" +
@@ -1216,7 +1227,8 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"decisionId\x12\x16\n" +
 	"\x06handle\x18\n" +
 	" \x01(\tR\x06handle\x12\x14\n" +
-	"\x05grant\x18\v \x01(\tR\x05grant\"\xd2\x01\n" +
+	"\x05grant\x18\v \x01(\tR\x05grant\x12!\n" +
+	"\fblocks_stale\x18\f \x01(\bR\vblocksStale\"\xd2\x01\n" +
 	"\vLimitStatus\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\tR\acounter\x12\x14\n" +

@@ -1,0 +1,98 @@
+package replicas
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	maxAttempts = 4
+	// avoidSilent lasts until a ping has found out a replica that has frozen.
+	avoidSilent  = pingEvery + pingTime
+	avoidFailing = 2 * time.Second
+)
+
+var (
+	// once has the RPCs of which a repeat could undo what came between. A Decide that is repeated may
+	// be charged twice, which never lets a limit be exceeded.
+	once = []string{gavelv1.AdminService_ResetCounters_FullMethodName, gavelv1.AdminService_Unblock_FullMethodName}
+	// slow has those that may need all their time.
+	slow = []string{gavelv1.AdminService_ListCounters_FullMethodName, gavelv1.AdminService_ListDecisions_FullMethodName}
+
+	// hungUp matches all that a client sees of a service that wants TLS, or another certificate.
+	hungUp = regexp.MustCompile(`server preface|write: (broken pipe|connection reset)`)
+)
+
+// retrier takes a call on to another replica.
+type retrier struct {
+	// several is false if there is certainly no other.
+	several bool
+	avoided avoided
+}
+
+func (r *retrier) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return open(context.WithValue(ctx, journeyKey{}, &journey{avoided: &r.avoided}), desc, conn, method, options...)
+}
+
+func (r *retrier) unary(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	j := &journey{avoided: &r.avoided}
+	ctx = context.WithValue(ctx, journeyKey{}, j)
+	final := !r.several || slices.Contains(once, method)
+	impatient := !slices.Contains(slow, method)
+	for attempt := 1; ; attempt++ {
+		trying, cancel := ctx, func() {}
+		if deadline, ok := ctx.Deadline(); ok && impatient && !final {
+			trying, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		}
+		picks := len(j.tried)
+		err := invoke(trying, method, request, response, conn, options...)
+		cancel()
+		avoidLast := func(span time.Duration) {
+			if len(j.tried) > picks {
+				r.avoided.add(j.tried[len(j.tried)-1], span)
+			}
+		}
+
+		decision, _ := response.(*gavelv1.DecideResponse)
+		switch code := status.Code(err); {
+		case final || ctx.Err() != nil:
+			return explain(err)
+		case code == codes.DeadlineExceeded && impatient:
+			avoidLast(avoidSilent)
+			impatient = false
+		case code == codes.Unavailable && len(j.tried) > picks:
+			avoidLast(avoidFailing)
+		case err == nil && (isUnavailable(decision) && j.untried || decision.GetBlocksStale() && len(decision.GetLimits()) == 0 && j.promising):
+			// Only this replica's way to the store may be broken. One more opinion settles that.
+			avoidLast(avoidFailing)
+			if second := new(gavelv1.DecideResponse); invoke(ctx, method, request, second, conn, options...) == nil && !isUnavailable(second) {
+				proto.Reset(decision)
+				proto.Merge(decision, second)
+			}
+			return nil
+		default:
+			return explain(err)
+		}
+		final = final || attempt+1 == maxAttempts
+	}
+}
+
+func isUnavailable(decision *gavelv1.DecideResponse) bool {
+	return decision.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE
+}
+
+func explain(err error) error {
+	if message := status.Convert(err).Message(); status.Code(err) == codes.Unavailable && hungUp.MatchString(message) {
+		return status.Error(codes.Unavailable, message+" (the service hung up; if it has TLS, it needs --pdp-ca, and perhaps a client certificate in --pdp-cert)")
+	}
+	return err
+}
