@@ -97,7 +97,7 @@ func (f *follower) print(out io.Writer, entry string, row []string) error {
 	var text []byte
 	for _, row := range rows {
 		for i, cell := range row {
-			cell = cmp.Or(printable(cell), "-")
+			cell = tableCell(cell)
 			f.widths[i] = max(f.widths[i], min(len(cell), 40))
 			text = fmt.Appendf(text, "%-*s  ", f.widths[i], cell)
 		}

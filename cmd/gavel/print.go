@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -29,14 +30,14 @@ func printable(text string) string {
 	return out.String()
 }
 
+func tableCell(text string) string { return cmp.Or(printable(text), "-") }
+
 func printTable(out io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = printable(cell); cell == "" {
-				cells[i] = "-"
-			}
+			cells[i] = tableCell(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

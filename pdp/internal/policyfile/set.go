@@ -24,8 +24,6 @@ type Set struct {
 	folder string
 	only   *reload.File[Policy]
 	files  atomic.Pointer[files]
-	// unreadable is set while the folder cannot be listed.
-	unreadable atomic.Bool
 }
 
 // Open loads a file, a folder or, for "", nothing. An invalid policy in a folder is logged and left
@@ -108,16 +106,18 @@ func (s *Set) Follow(ctx context.Context) {
 	if follow(*s.files.Load()); s.folder == "" {
 		return
 	}
+	unreadable := false
 	reload.Poll(ctx, func() {
 		found, err := s.scan()
-		switch known := s.unreadable.Swap(err != nil); {
-		case err != nil && !known:
+		switch {
+		case err != nil && !unreadable:
 			s.group.Logger.Error("the folder of policies cannot be read; the last good ones stay", "cause", err)
 		case err == nil && !maps.Equal(found, *s.files.Load()):
 			s.files.Store(&found)
 			s.group.Announce()
 			follow(found)
 		}
+		unreadable = err != nil
 	})
 }
 

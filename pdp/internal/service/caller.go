@@ -39,10 +39,7 @@ func (c caller) without(reason gavelv1.Reason, format string, args ...any) calle
 
 // err is the caller's lack of a policy, for the RPCs that have no field for a refusal.
 func (c caller) err() error {
-	switch {
-	case c.policy != nil:
-		return nil
-	case c.reason == gavelv1.Reason_REASON_UNAUTHENTICATED:
+	if c.reason == gavelv1.Reason_REASON_UNAUTHENTICATED {
 		return status.Error(codes.Unauthenticated, c.message)
 	}
 	return status.Error(codes.FailedPrecondition, c.message)

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -70,7 +69,7 @@ func (a asker) keyName() string {
 	return a.Name
 }
 
-var errNoToken = errors.New(`this service needs a token: set GAVEL_TOKEN, or send the metadata "authorization: Bearer TOKEN"`)
+var errNoToken = status.Error(codes.Unauthenticated, `this service needs a token: set GAVEL_TOKEN, or send the metadata "authorization: Bearer TOKEN"`)
 
 // Admit must see every RPC from the network first. The handler needs the context that it returns.
 func (c *Config) Admit(ctx context.Context, method string, header metadata.MD) (context.Context, error) {
@@ -101,7 +100,7 @@ func (c *Config) authorize(token, method string) (asker, error) {
 	credential, err := c.Access.Current().Authenticate(token, time.Now())
 	switch {
 	case token == "":
-		return asker{}, status.Error(codes.Unauthenticated, errNoToken.Error())
+		return asker{}, errNoToken
 	case err != nil:
 		return asker{}, status.Error(codes.Unauthenticated, err.Error())
 	case !slices.Contains(rolesOf[method], credential.Role):

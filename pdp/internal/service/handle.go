@@ -27,10 +27,11 @@ func (a asker) hash(text string) string {
 }
 
 func (a asker) newHandle(charged bool) string {
-	body := markFree + rand.Text()
+	mark := markFree
 	if charged {
-		body = markCharged + body[len(markFree):]
+		mark = markCharged
 	}
+	body := mark + rand.Text()
 	return body + a.hash(body)[:sumLength]
 }
 

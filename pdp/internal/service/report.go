@@ -48,10 +48,21 @@ func (d *Decisions) Report(ctx context.Context, request *gavelv1.ReportRequest) 
 // settle gives back what the reports release, and logs those that are the first for their calls.
 func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (accepted int, err error) {
 	a := askerOf(ctx)
+	type reportedCall struct {
+		*gavelv1.CallReport
+		id      string
+		charged bool
+	}
+	var calls []reportedCall
 	var settlements []counter.Settlement
 	for _, report := range reports {
-		if charged, ok := a.readHandle(report.GetHandle()); ok && charged {
-			settlements = append(settlements, counter.Settlement{Receipt: a.decisionID(report.GetHandle()), Release: releaseOf(report.GetOutcome())})
+		charged, ok := a.readHandle(report.GetHandle())
+		if !ok {
+			continue
+		}
+		id := a.decisionID(report.GetHandle())
+		if calls = append(calls, reportedCall{report, id, charged}); charged {
+			settlements = append(settlements, counter.Settlement{Receipt: id, Release: releaseOf(report.GetOutcome())})
 		}
 	}
 	var settled []counter.Settled
@@ -62,18 +73,17 @@ func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (
 	}
 
 	var outcomes []decisionlog.Outcome
-	for _, report := range reports {
+	for _, report := range calls {
 		var result counter.Settled
-		id := a.decisionID(report.GetHandle())
-		if charged, ok := a.readHandle(report.GetHandle()); ok && charged {
+		if report.charged {
 			result, settled = settled[0], settled[1:]
-		} else if ok {
-			repeated, _ := d.reported.ContainsOrAdd(id, struct{}{})
+		} else {
+			repeated, _ := d.reported.ContainsOrAdd(report.id, struct{}{})
 			result.Found = !repeated
 		}
 		if result.Found {
 			ending := decisionlog.Ending{Outcome: logName(report.GetOutcome().String()), DurationMicros: report.GetDuration().AsDuration().Microseconds(), Refunded: result.Refunded}
-			outcomes = append(outcomes, decisionlog.Outcome{Header: decisionlog.Header{ID: id, Time: time.Now()}, Ending: ending})
+			outcomes = append(outcomes, decisionlog.Outcome{Header: decisionlog.Header{ID: report.id, Time: time.Now()}, Ending: ending})
 			d.Metrics.Outcomes.WithLabelValues(ending.Outcome).Inc()
 		}
 	}

@@ -92,7 +92,7 @@ func (f *Feed) withhold(envelope jsonrpc.Object, problem string) {
 
 // relayRequest passes on a request or a notification of the server's.
 func (f *Feed) relayRequest(m jsonrpc.Received) {
-	if f.Session == "" && f.Awaited == nil && f.aboutOthersTask(m.Envelope.Child("params")) {
+	if f.Session == "" && f.Awaited == nil && f.aboutOthersTask(m) {
 		return // A server without sessions may tell every stream.
 	}
 	if id := m.Envelope.ID(); id.Present() {

@@ -65,7 +65,7 @@ func (l *toolList) rewrite(visible map[string]bool, modern bool) []byte {
 	for _, field := range l.fields {
 		switch field.Name {
 		case "tools":
-			replace(field, l.visibleTools(field.Value, visible))
+			replace(field, filtered(field.Value, l.tools, func(i int) bool { return visible[l.names[i]] }))
 			if modern && l.fields.Get("cacheScope") == nil {
 				out = append(out, `,"cacheScope":"private"`...)
 			}
@@ -81,14 +81,15 @@ func (l *toolList) rewrite(visible map[string]bool, modern bool) []byte {
 	return append(out, l.message[copied:]...)
 }
 
-func (l *toolList) visibleTools(original []byte, visible map[string]bool) []byte {
+// filtered returns an array with only the elements to keep. It is the original if all are kept.
+func filtered(original []byte, elements []jsonrpc.Member, keep func(i int) bool) []byte {
 	var kept [][]byte
-	for i, tool := range l.tools {
-		if visible[l.names[i]] {
-			kept = append(kept, tool.Value)
+	for i, element := range elements {
+		if keep(i) {
+			kept = append(kept, element.Value)
 		}
 	}
-	if len(kept) == len(l.tools) {
+	if len(kept) == len(elements) {
 		return original
 	}
 	return slices.Concat([]byte("["), bytes.Join(kept, []byte(",")), []byte("]"))

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"regexp"
 	"slices"
@@ -104,9 +103,13 @@ func (c *Conversation) checkTasks(m jsonrpc.Message) *jsonrpc.Error {
 	return nil
 }
 
-// aboutOthersTask takes the params of a server's message.
-func (c *Conversation) aboutOthersTask(params jsonrpc.Object) bool {
-	return c.guard.Tokens && slices.ContainsFunc(append(within(params, "taskId"), within(params, "_meta", keyRelatedTask, "taskId")...),
+// aboutOthersTask takes a request or a notification of the server's.
+func (c *Conversation) aboutOthersTask(m jsonrpc.Received) bool {
+	if !c.guard.Tokens {
+		return false
+	}
+	params := m.Envelope.Child("params")
+	return slices.ContainsFunc(append(within(params, "taskId"), within(params, "_meta", keyRelatedTask, "taskId")...),
 		func(id jsontext.Value) bool { return c.taskOwner(id) != c.guard.Grant })
 }
 
@@ -130,18 +133,17 @@ func (c *Conversation) screenTasks(m jsonrpc.Received, r *Request, certain bool)
 		c.noteTask(id)
 	}
 
-	tasks, err := jsonrpc.ReadArray(result.Get("tasks"))
+	list := result.Get("tasks")
+	tasks, err := jsonrpc.ReadArray(list)
 	if err != nil || certain && r.Method != methodListTasks {
 		return m
 	}
-	var own [][]byte
-	for _, task := range tasks {
-		if fields, _ := jsonrpc.ReadObject(task.Value); c.ownsTask(fields) {
-			own = append(own, task.Value)
-		}
-	}
-	if len(own) < len(tasks) {
-		m.Text = jsonrpc.Replace(m.Text, slices.Concat([]byte("["), bytes.Join(own, []byte(",")), []byte("]")), "result", "tasks")
+	own := filtered(list, tasks, func(i int) bool {
+		fields, _ := jsonrpc.ReadObject(tasks[i].Value)
+		return c.ownsTask(fields)
+	})
+	if len(own) < len(list) {
+		m.Text = jsonrpc.Replace(m.Text, own, "result", "tasks")
 		m.Envelope, _ = jsonrpc.ReadObject(m.Text)
 	}
 	return m
