@@ -111,10 +111,12 @@ func (r *redis) start() {
 	r.t.Helper()
 	r.cmd = exec.Command(need(r.t, "redis-server"), r.args...)
 	check(r.t, r.cmd.Start())
-	eventually(r.t, "Redis to listen", func() bool {
-		conn, err := net.Dial(r.network, r.to)
-		return err == nil && conn.Close() == nil
-	})
+	eventually(r.t, "Redis to listen", func() bool { return listens(r.network, r.to) })
+}
+
+func listens(network, address string) bool {
+	conn, err := net.Dial(network, address)
+	return err == nil && conn.Close() == nil
 }
 
 func (r *redis) kill() { _, _ = r.cmd.Process.Kill(), r.cmd.Wait() }

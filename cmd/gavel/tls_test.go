@@ -8,9 +8,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -98,10 +100,11 @@ func TestRedisWithMutualTLSAndAUser(t *testing.T) {
 	h := newHome(t, thousandCalls)
 	h.certify("redis")
 	h.certify("client")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	_, port, _ := net.SplitHostPort(free.Addr().String())
-	check(t, free.Close())
+	// A trial listener could live on for a moment, in a process that another test is starting.
+	var port string
+	for port == "" || listens("tcp", "127.0.0.1:"+port) {
+		port = strconv.Itoa(10000 + mathrand.N(20000))
+	}
 	in := func(name string) string { return filepath.Join(h.dir, name) }
 	newRedis(t, "--tls-port", port, "--tls-cert-file", in("redis.crt"), "--tls-key-file", in("redis.key"), "--tls-ca-cert-file", in("client.crt"),
 		"--user", "gavel", "on", ">p@ss/word", "~{gavel}:*", "+@all", "-@dangerous", "+info", "+role")

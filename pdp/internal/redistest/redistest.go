@@ -43,13 +43,18 @@ func program(t *testing.T, name string) string {
 }
 
 // FreePort is below the range for outgoing connections, so it stays free while its server restarts.
+// It does not try to listen: a process that another test is starting would keep that socket open for a moment.
 func FreePort() string {
 	for {
-		port := strconv.Itoa(10000 + rand.N(20000))
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+		if port := strconv.Itoa(10000 + rand.N(20000)); !listens("127.0.0.1:" + port) {
 			return port
 		}
 	}
+}
+
+func listens(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	return err == nil && conn.Close() == nil
 }
 
 // Start runs a server with these lines of configuration.
@@ -84,10 +89,7 @@ func (s *Server) Restart() {
 	if err := s.cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
-	Eventually(s.t, "the server to listen", func() bool {
-		conn, err := net.Dial("tcp", s.Address())
-		return err == nil && conn.Close() == nil
-	})
+	Eventually(s.t, "the server to listen", func() bool { return listens(s.Address()) })
 }
 
 // Kill gives the server no chance to save.
