@@ -7,8 +7,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/open-policy-agent/opa/v1/rego"
@@ -25,7 +28,21 @@ func TestMain(m *testing.M) {
 		race(state)
 		return
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(thenRedisTimers{m})
+}
+
+// thenRedisTimers waits, after the tests, for the Redis client's sleeps to end. When a Cluster changes,
+// it sleeps for up to five seconds before it refreshes or hangs up, and Close does not wake it.
+type thenRedisTimers struct{ *testing.M }
+
+var redisTimer = regexp.MustCompile(`(?m)^time\.Sleep\(.*\n.*\ngithub\.com/redis/rueidis\.`)
+
+func (m thenRedisTimers) Run() int {
+	status, stacks := m.M.Run(), make([]byte, 1<<20)
+	for deadline := time.Now().Add(10 * time.Second); redisTimer.Match(stacks[:runtime.Stack(stacks, true)]) && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return status
 }
 
 // tester is what testing.T and rapid.T share.
