@@ -40,7 +40,7 @@ type Options struct {
 	// Policy is the path of a policy file, or of a folder of NAME/policy.json. Each is reloaded when
 	// it changes. Without one, every call is refused, and the AdminService still works.
 	Policy string
-	// State is where totals, blocks and decisions are kept: a folder, which is created if need be, or
+	// State is where totals, marks, blocks and decisions are kept: a folder, which is created if need be, or
 	// a redis:// or rediss:// URL. Any number of processes may share it. Required.
 	State string
 	// DecisionLog, if set, receives the decision log in place of LogFolder.
@@ -60,6 +60,8 @@ type Options struct {
 	TLS *tls.Config
 	// StateTLS is called for each connection to a rediss:// URL. Nil trusts the system's authorities.
 	StateTLS func() *tls.Config
+	// LogArguments puts in the decision log what [Replay] needs: each call's arguments, context and labels.
+	LogArguments bool
 }
 
 // PDP is a running decision service. It is safe for concurrent use.
@@ -76,7 +78,7 @@ type PDP struct {
 // *translate.InvalidError, and creates nothing. A Redis that is away is no error: calls are refused
 // until it answers.
 func Open(options Options) (*PDP, error) {
-	c := &service.Config{Logger: cmp.Or(options.Logger, slog.Default()), MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments)}
+	c := &service.Config{Logger: cmp.Or(options.Logger, slog.Default()), MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments), LogArguments: options.LogArguments}
 	if err := loadFiles(c, options); err != nil {
 		return nil, err
 	}

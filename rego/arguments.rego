@@ -4,7 +4,7 @@ package gavel
 #
 # A path yields a list of values: one, or one for each element that [*] visits. An absent value
 # is null. Where the path runs into the wrong type, the value is a set, which JSON cannot hold,
-# naming the type that the path needed.
+# naming the type that the path needed. A replay puts {"logged"} for a value that its log lacks.
 
 lib.args := input.args if {
 	input.args != null
@@ -15,6 +15,13 @@ lib.arg(steps) := [lib.at(lib.args, steps)]
 
 # args.items[*].price is lib.each(lib.arg(["items"]), ["price"]).
 lib.each(lists, steps) := [lib.at(element, steps) | some list in lists; some element in lib.elements(list)]
+
+# The same for a step that may go into an object too.
+lib.any(holders, steps) := [lib.at(member, steps) | some holder in holders; some member in lib.members(holder)]
+
+lib.members(value) := value if {
+	type_name(value) in {"array", "object"}
+} else := [value]
 
 lib.elements(value) := [null] if {
 	value in {null, []}

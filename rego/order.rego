@@ -10,12 +10,18 @@ decision := decide(unlisted) if not input.tool in listed
 # Hiding comes before a tool's own verdict, and the limits of all_tools after it.
 decide(verdict) := lib.refusal("hidden", "(hidden)", "This tool is not available.") if {
 	hidden
+} else := with_rego(verdict) if {
+	has_rego
 } else := {"effect": "allow", "limits": array.concat(verdict.limits, all_tools_limits)} if {
 	verdict.effect == "allow"
 } else := verdict
 
 unlisted := lib.verdict([], []) if {
 	default_effect == "allow"
+} else := lib.verdict([], []) if {
+	lib.is_true(rego_allow)
+} else := lib.malformed("allow", "true or false") if {
+	rego_allow != false
 } else := lib.refusal("default_deny", "(default deny)", "The policy does not allow this tool.")
 
 # Whether input.tool is left out of tool lists.
@@ -31,4 +37,9 @@ hidden if {
 hidden if {
 	hide_unlisted
 	not input.tool in listed
+	not lib.is_true(rego_allow)
 }
+
+hidden if rego_hide != false
+
+lib.is_true(true) := true

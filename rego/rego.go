@@ -8,6 +8,8 @@ import (
 var (
 	//go:embed order.rego
 	order string
+	//go:embed own.rego
+	own string
 	//go:embed verdicts.rego
 	verdicts string
 	//go:embed conditions.rego
@@ -16,6 +18,8 @@ var (
 	arguments string
 	//go:embed paths.rego
 	paths string
+	//go:embed public.rego
+	public string
 	//go:embed wording.rego
 	wording string
 )
@@ -24,7 +28,7 @@ var (
 // compiled policy.
 func Library() string {
 	var rules strings.Builder
-	for _, file := range []string{order, verdicts, conditions, arguments, paths, wording} {
+	for _, file := range []string{order, own, verdicts, conditions, arguments, paths, public, wording} {
 		rules.WriteString(strings.TrimPrefix(file, "package gavel\n"))
 	}
 	return rules.String()

@@ -6,8 +6,8 @@ lib.refusal(reason, rule, message) := {"effect": "deny", "reason": reason, "rule
 
 # The first refusal wins. With none, the call is allowed if it fits its limits.
 # A caller that could not parse the arguments says why in input.args_error.
-lib.verdict(checks, limits) := lib.invalid_arguments(input.args_error) if {
-	is_string(input.args_error)
+lib.verdict(checks, limits) := lib.invalid_arguments(problem) if {
+	problem := lib.text(object.get(input, "args_error", null))
 } else := lib.invalid_arguments("The arguments must be a JSON object.") if {
 	not is_object(lib.args)
 } else := refusals[0] if {
@@ -33,6 +33,8 @@ lib.exact_keys(holders, keys) := lib.invalid_arguments(min(messages)) if {
 		message := concat("", ["Write the argument \"", sent, "\" as \"", key, "\"."])
 	}
 	count(messages) > 0
+} else := lib.refusal("unjudgeable", "(invalid arguments)", "A replay does not have these keys.") if {
+	{"logged"} in holders
 } else := null
 
 # Every condition must be true, of every element that it reads.

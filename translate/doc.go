@@ -1,4 +1,5 @@
-// Package translate reads a policy.json and compiles it to Rego. It uses no clock, network or state.
+// Package translate reads a policy.json and compiles it to Rego. It uses no clock, network or state, and
+// opens files only through a function that it is given.
 //
 // docs/policy.md describes the format.
 package translate

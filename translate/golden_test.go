@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,11 +41,22 @@ func read(t *testing.T, path string) []byte {
 
 func parse(t *testing.T, content []byte) *translate.Policy {
 	t.Helper()
-	policy, err := translate.Parse("policy.json", bytes.NewReader(content))
+	return parseAs(t, "policy.json", content)
+}
+
+func parseAs(t *testing.T, path string, content []byte) *translate.Policy {
+	t.Helper()
+	policy, err := translate.ParseWith(path, bytes.NewReader(content), os.Open)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return policy
+}
+
+// examples returns the path of each example policy.
+func examples(t *testing.T) []string {
+	t.Helper()
+	return slices.Concat(glob(t, "../examples/*/policy.json"), glob(t, "../examples/policies/*.json"))
 }
 
 func matchGolden(t *testing.T, path string, got []byte) {
@@ -62,7 +74,7 @@ func matchGolden(t *testing.T, path string, got []byte) {
 // compile also checks that the file is formatted, and passes OPA's strict mode.
 func compile(t *testing.T, path string) []byte {
 	t.Helper()
-	source, err := parse(t, read(t, path)).Rego()
+	source, err := parseAs(t, path, read(t, path)).Rego()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +100,7 @@ func TestCompiledRego(t *testing.T) {
 }
 
 func TestExamplesCompile(t *testing.T) {
-	for _, path := range glob(t, "../examples/*/*.json") {
+	for _, path := range examples(t) {
 		compile(t, path)
 	}
 }

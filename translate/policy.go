@@ -4,13 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
+	"os"
+	"path/filepath"
 
 	"github.com/go-json-experiment/json"
-	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/gavel-mcp/gavel/translate/internal/emit"
 	"github.com/gavel-mcp/gavel/translate/internal/lint"
 	"github.com/gavel-mcp/gavel/translate/internal/model"
+	"github.com/gavel-mcp/gavel/translate/internal/own"
 	"github.com/gavel-mcp/gavel/translate/internal/parse"
 	"github.com/gavel-mcp/gavel/translate/internal/syntax"
 )
@@ -19,41 +20,62 @@ const maxFileSize = 16 << 20
 
 // Policy is a valid policy. It is safe for concurrent use.
 type Policy struct {
-	model    *model.Policy
+	model *model.Policy
+	// own is nil without "rego".
+	own      *own.Rego
+	lines    syntax.Lines
 	version  string
 	warnings []Problem
 }
 
 // Parse reads and validates a policy; filename is used only in messages. If the policy is not
-// valid, the error is an [*InvalidError].
-func Parse(filename string, r io.Reader) (*Policy, error) {
+// valid, the error is an [*InvalidError]. So it is for one with "rego", which needs [ParseWith].
+func Parse(filename string, r io.Reader) (*Policy, error) { return ParseWith(filename, r, nil) }
+
+// ParseWith is [Parse] for a policy that may have "rego". It reads those files and folders, from
+// beside filename, through open, which may be [os.Open].
+func ParseWith(filename string, r io.Reader, open func(path string) (*os.File, error)) (*Policy, error) {
+	text, err := readText(filename, r, "the policy")
+	if err != nil {
+		return nil, err
+	}
+	p := &Policy{lines: syntax.LinesOf(text)}
+	var errs, warnings syntax.Findings
+	if root := syntax.Read(text, parse.PolicyDocument, &errs); root != nil {
+		p.model = parse.Policy(root, &errs)
+	}
+	var regoErrors, regoWarnings []Problem
+	switch {
+	case p.model == nil || len(p.model.RegoFiles) == 0:
+	case open == nil:
+		errs.Addf(p.model.Offsets["rego"], `"rego" needs files, and this program reads a policy without them`)
+	default:
+		p.own = own.Load(p.model, filepath.Dir(filename), open, &errs)
+		p.model.RegoDigest, p.model.RegoReads = p.own.Digest, p.own.Reads
+		regoErrors, regoWarnings = beside(filename, p.own.Errors), beside(filename, p.own.Warnings)
+	}
+	if len(errs)+len(regoErrors) > 0 {
+		return nil, &InvalidError{append(problems(filename, text, errs), regoErrors...)}
+	}
+	lint.Check(p.model, &warnings)
+
+	hash := sha256.New()
+	if err := json.MarshalWrite(hash, p.model, json.Deterministic(true)); err != nil {
+		return nil, err
+	}
+	p.version, p.warnings = hex.EncodeToString(hash.Sum(nil)[:8]), append(problems(filename, text, warnings), regoWarnings...)
+	return p, nil
+}
+
+func readText(filename string, r io.Reader, what string) ([]byte, error) {
 	file, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(file) > maxFileSize {
-		return nil, &InvalidError{[]Problem{{filename, 1, 1, "the policy is larger than the limit of 16 MiB"}}}
+		return nil, &InvalidError{[]Problem{{filename, 1, 1, what + " is larger than the limit of 16 MiB"}}}
 	}
-	text, err := syntax.Decode(file)
-	if err != nil {
-		return nil, err
-	}
-
-	var errs, warnings syntax.Findings
-	var parsed *model.Policy
-	if root := syntax.Read(text, &errs); root != nil {
-		parsed = parse.Policy(root, &errs)
-	}
-	if len(errs) > 0 {
-		return nil, &InvalidError{problems(filename, text, errs)}
-	}
-	lint.Check(parsed, &warnings)
-
-	hash := sha256.New()
-	if err := json.MarshalWrite(hash, parsed, json.Deterministic(true)); err != nil {
-		return nil, err
-	}
-	return &Policy{parsed, hex.EncodeToString(hash.Sum(nil)[:8]), problems(filename, text, warnings)}, nil
+	return syntax.Decode(file)
 }
 
 func problems(filename string, text []byte, found syntax.Findings) []Problem {
@@ -65,22 +87,22 @@ func problems(filename string, text []byte, found syntax.Findings) []Problem {
 	return list
 }
 
-// Version is a hash of the rules. Comments, spacing, descriptions and the order of fields do not change it.
+func beside(filename string, found []own.Problem) (list []Problem) {
+	for _, problem := range found {
+		if !filepath.IsAbs(problem.File) {
+			problem.File = filepath.Join(filepath.Dir(filename), problem.File)
+		}
+		list = append(list, Problem(problem))
+	}
+	return list
+}
+
+// Version is a hash of the rules, with the Rego and its data. Comments, spacing, descriptions and the
+// order of fields do not change it.
 func (p *Policy) Version() string { return p.version }
 
 // Warnings names the rules that are valid but probably not what their author meant.
 func (p *Policy) Warnings() []Problem { return p.warnings }
 
-// Rego returns the policy and the library as one file, for people and for stock OPA. Given the input
-// {"tool": NAME, "args": {...}}, data.gavel.decision is the verdict before limits are counted.
-func (p *Policy) Rego() ([]byte, error) { return emit.Source(p.model, p.version) }
-
-// Module returns the rules of [Policy.Rego] that all tools share. With [Policy.Query], it lets an
-// evaluator compile a tool's rules only when the tool is first called.
-func (p *Policy) Module() (*ast.Module, error) { return emit.Module(p.model) }
-
-// Query returns a query, in the package of [Policy.Module], that binds result to what
-// data.gavel.decision is for a call of tool.
-func (p *Policy) Query(tool string, result ast.Var) ast.Body {
-	return emit.Query(p.model.Tools[tool], result)
-}
+// Shadow reports whether the policy's answers are only to be recorded.
+func (p *Policy) Shadow() bool { return p.model.Shadow }

@@ -3,6 +3,7 @@ package translate_test
 import (
 	"bytes"
 	"maps"
+	"os"
 	"slices"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestSchemaHasTheParsersVocabulary(t *testing.T) {
 		same(name+", required", root.Definitions[name].Required, shape.Required)
 	}
 	for name, words := range map[string][]string{
-		"effect": grammar.Effects, "scope": grammar.Scopes, "window_name": grammar.Windows, "op": grammar.Operators,
+		"effect": grammar.Effects, "scope": grammar.Scopes, "window_name": grammar.Windows, "op": grammar.Operators, "mode": grammar.Modes,
 	} {
 		same(name, root.Definitions[name].Enum, words)
 	}
@@ -57,13 +58,13 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	agree := func(what string, document []byte) bool {
+	agree := func(path, what string, document []byte) bool {
 		instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(document))
 		if err != nil {
 			t.Fatal(err)
 		}
 		schemaErr := compiled.Validate(instance)
-		_, parseErr := translate.Parse("policy.json", bytes.NewReader(document))
+		_, parseErr := translate.ParseWith(path, bytes.NewReader(document), os.Open)
 		if (schemaErr == nil) != (parseErr == nil) {
 			t.Errorf("%s:\nschema: %v\nparser: %v", what, schemaErr, parseErr)
 		}
@@ -71,8 +72,8 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	}
 
 	base := read(t, "testdata/compile/every_field.json")
-	for _, path := range append(glob(t, "../examples/*/*.json"), "testdata/compile/every_field.json") {
-		if !agree(path, read(t, path)) {
+	for _, path := range append(examples(t), "testdata/compile/every_field.json") {
+		if !agree(path, path, read(t, path)) {
 			t.Errorf("%s is not valid", path)
 		}
 	}
@@ -84,7 +85,7 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 		}
 		for _, patch := range patches {
 			if document, _ := hujson.Parse(base); document.Patch([]byte("["+patch+"]")) == nil {
-				agree(patch, document.Pack())
+				agree("policy.json", patch, document.Pack())
 			}
 		}
 	}

@@ -6,7 +6,8 @@ func compileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compile FILE",
 		Short: "Print the Rego that a policy compiles to",
-		Long:  `Compile prints the policy's rules, then the library that they call, as one file that stock OPA runs.`,
+		Long: `Compile prints the policy's rules, then the library that they call, as one file that stock OPA runs.
+If the policy has "rego", give OPA those files too.`,
 		Example: `  gavel compile policy.json > policy.rego
   echo '{"tool": "create_refund", "args": {"amount": 120}}' | opa eval -I -d policy.rego data.gavel.decision`,
 		Args: takes(cobra.ExactArgs(1), "one policy file"),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
@@ -24,6 +25,8 @@ func counterFlags(cmd *cobra.Command) (*target, *gavelv1.CounterFilter) {
 	cmd.Flags().StringVar(&filter.Counter, "counter", "", "only the counter of this `name`")
 	cmd.Flags().StringVar(&filter.Server, "server", "", "only the totals of the server of this `name`")
 	cmd.Flags().StringVar(&filter.Grant, "grant", "", "only the totals of the caller of this `name`")
+	cmd.Flags().Var(oneName{&filter.Key}, "key", "only the totals that a limit in Rego has under this `key`")
+	withoutVariables(cmd.Flags(), "key")
 	return service, filter
 }
 
@@ -53,11 +56,15 @@ func listCountersCommand() *cobra.Command {
 			return nil
 		}
 		rows := [][]string{{"COUNTER", "TOTAL", "MAX", "WINDOW", "RESETS", "SCOPE", "SERVER", "GRANT", "SESSION", "POLICY"}}
+		wide := slices.ContainsFunc(list.GetCounters(), func(c *gavelv1.Counter) bool { return c.GetKey() != "" || c.GetShadow() })
+		if wide {
+			rows[0] = append(rows[0], "KEY", "MODE")
+		}
 		for _, c := range list.GetCounters() {
 			rows = append(rows, []string{
 				c.GetCounter(), c.GetTotal(), c.GetMax(), c.GetWindow(), timestamp(c.GetResetsAt().AsTime()),
-				c.GetScope(), c.GetServer(), c.GetGrant(), c.GetSession(), c.GetPolicy(),
-			})
+				c.GetScope(), c.GetServer(), c.GetGrant(), c.GetSession(), c.GetPolicy(), c.GetKey(), modeName(c.GetShadow()),
+			}[:len(rows[0])])
 		}
 		return printTable(cmd.OutOrStdout(), rows)
 	}
@@ -66,7 +73,7 @@ func listCountersCommand() *cobra.Command {
 
 func resetCountersCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "reset (--counter NAME | --server NAME | --grant NAME | --all)",
+		Use:   "reset (--counter NAME | --server NAME | --grant NAME | --key KEY | --all)",
 		Short: "Set totals back to zero",
 		Long: `Reset zeroes the totals that "gavel counters list" shows with the same flags, whichever policy
 charged them. Running proxies see it within a second.`,
@@ -80,7 +87,7 @@ charged them. Running proxies see it within a second.`,
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// GAVEL_SERVER and GAVEL_GRANT are usually set for a proxy, so they narrow a reset but do not ask for one.
-		if filtered := filter.GetCounter() != "" || cmd.Flags().Changed("server") || cmd.Flags().Changed("grant"); filtered == *all {
+		if filtered := filter.GetCounter()+filter.GetKey() != "" || cmd.Flags().Changed("server") || cmd.Flags().Changed("grant"); filtered == *all {
 			return errors.New("say what to reset with --counter, --server or --grant, or else give --all")
 		}
 		reset, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ResetCountersResponse, error) {

@@ -21,7 +21,7 @@ func decideCommand() *cobra.Command {
 		Long: `Decide judges one call, and runs no tool. It charges and logs nothing unless --charge is given.
 The exit status is 0 if the call is allowed and 1 if it is refused.`,
 		Example: `  gavel decide --policy policy.json list_customers
-  gavel decide --policy policy.json create_refund '{"amount": 120, "reason": "damaged"}'
+  gavel decide --policy policy.json --explain create_refund '{"amount": 120, "reason": "damaged"}'
   gavel decide --pdp 127.0.0.1:9470 --server stripe --grant ci --charge --json create_refund '{"amount": 5}'`,
 		Args: takes(cobra.RangeArgs(1, 2), "a tool's name, then optionally its arguments as one quoted JSON object"),
 	}
@@ -30,10 +30,13 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 		request gavelv1.DecideRequest
 	)
 	service.flags(cmd)
+	service.decidingFlags(cmd)
+	request.Context = contextFlag(cmd)
+	cmd.Flags().BoolVar(&request.Explain, "explain", false, "show each step, with the values compared and the line of the rule")
 	cmd.Flags().StringVar(&request.Server, "server", "default", "the server's `name`")
 	cmd.Flags().StringVar(&request.Grant, "grant", "", "the caller's `name` (default: the grant of "+tokenVariable+", or else local)")
 	cmd.Flags().StringVar(&request.Session, "session", "", "the session's `id`")
-	charge := cmd.Flags().Bool("charge", false, "charge the limits and log the decision, as for a real call")
+	charge := cmd.Flags().Bool("charge", false, "charge the limits, set the marks and log the decision, as for a real call")
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -43,6 +46,9 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 		})
 		if err != nil {
 			return err
+		}
+		if request.GetExplain() && len(decision.GetSteps()) == 0 {
+			cmd.PrintErrln("The service gave no explanation; it may be too old to.")
 		}
 		if *asJSON {
 			err = printMessage(cmd.OutOrStdout(), decision)
@@ -61,8 +67,11 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 }
 
 func printDecision(out io.Writer, request *gavelv1.DecideRequest, decision *gavelv1.DecideResponse) error {
-	fmt.Fprintln(out, strings.ToLower(strings.TrimPrefix(decision.GetEffect().String(), "EFFECT_")))
+	fmt.Fprintln(out, word(decision.GetEffect(), "EFFECT_"))
 	var rows [][]string
+	if shadow := decision.GetShadowEffect(); shadow != gavelv1.Effect_EFFECT_UNSPECIFIED {
+		rows = append(rows, []string{"  shadow", "would be " + word(shadow, "EFFECT_")})
+	}
 	if decision.GetRule() != "" {
 		rows = append(rows, []string{"  rule", decision.GetRule()}, []string{"  message", decision.GetMessage()})
 	}
@@ -71,11 +80,18 @@ func printDecision(out io.Writer, request *gavelv1.DecideRequest, decision *gave
 	}
 	for _, limit := range decision.GetLimits() {
 		rows = append(rows, []string{"  limit", fmt.Sprintf("%s: %s of %s left until %s",
-			limit.GetCounter(), limit.GetRemaining(), limit.GetMax(), timestamp(limit.GetResetsAt().AsTime()))})
+			strings.TrimSpace(limit.GetCounter()+" "+limit.GetKey()), limit.GetRemaining(), limit.GetMax(), timestamp(limit.GetResetsAt().AsTime()))})
 	}
 	if len(decision.GetLimits()) > 0 {
 		// A proxy's totals are under its own server name, which is easily forgotten here.
 		rows = append(rows, []string{"  totals", fmt.Sprintf("of --server %s --grant %s", request.GetServer(), cmp.Or(decision.GetGrant(), request.GetGrant(), "local"))})
 	}
-	return printTable(out, rows)
+	for _, mark := range decision.GetMarks() {
+		rows = append(rows, []string{"  mark", mark})
+	}
+	err := printTable(out, rows)
+	if steps := stepLines(decision.GetSteps()); err == nil && steps != nil {
+		_, err = fmt.Fprintf(out, "\n%s\n", strings.Join(steps, "\n"))
+	}
+	return err
 }

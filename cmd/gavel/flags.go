@@ -16,7 +16,7 @@ const envPrefix = "GAVEL_"
 
 // overriddenBy names, for a flag, those whose use on the command line silences its variable.
 var overriddenBy = map[string][]string{
-	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "pdp": {"policy", "state", "access"},
+	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "log-arguments": {"pdp"}, "pdp": {"policy", "state", "access"},
 	"counter": {"all"}, "server": {"all", "config"}, "grant": {"all"},
 	"upstream": {"config"}, "config": {"upstream"}, "header": {"config"},
 }

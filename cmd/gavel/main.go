@@ -55,7 +55,7 @@ func rootCommand() *cobra.Command {
 		Long: `Gavel allows, refuses or limits an AI agent's MCP tool calls, as a policy.json says.
 
 Every flag can also be set in the environment: --max-client-message is GAVEL_MAX_CLIENT_MESSAGE.
-Exit status: 0 good, 1 the answer is no (invalid or refused), 2 could not run.`,
+Exit status: 0 good, 1 the answer is no (invalid, refused, tests failed), 2 could not run.`,
 		Example: `  gavel validate policy.json
   gavel decide --policy policy.json create_refund '{"amount": 120}'
   gavel proxy --policy policy.json -- npx -y @modelcontextprotocol/server-memory
@@ -67,8 +67,8 @@ Exit status: 0 good, 1 the answer is no (invalid or refused), 2 could not run.`,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
-		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(),
-		countersCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
+		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(), testCommand(), replayCommand(),
+		countersCommand(), marksCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
 	)
 	return root
 }

@@ -43,6 +43,7 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 		maxServer = byteSize(64 << 20)
 	)
 	service.flags(cmd)
+	service.decidingFlags(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	servers.flags(flags)
@@ -50,7 +51,7 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 	flags.StringVar(&options.Grant, "grant", "", "the caller's `name` in totals and the log (default: the grant of the token, or else local)")
 	flags.DurationVar(&options.DecisionTimeout, "decision-timeout", 10*time.Second, "refuse a call that has no decision after this long")
 	flags.Var(&maxServer, "max-server-message", "withhold a larger message from the server")
-	maxClient := maxClientMessageFlag(cmd)
+	maxClient, given := maxClientMessageFlag(cmd), contextFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, command []string) (err error) {
 		routes, err := servers.routes(cmd, command)
@@ -98,7 +99,7 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 			logger.Info("guarding", "pdp", service.addresses)
 		}
 
-		proxy := pep.New(gavelv1.NewDecisionServiceClient(conn), options)
+		proxy := pep.New(inContext{gavelv1.NewDecisionServiceClient(conn), given}, options)
 		if front.address == "" {
 			return serveStdio(ctx, proxy, routes[0])
 		}

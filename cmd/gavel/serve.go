@@ -27,8 +27,8 @@ func serveCommand() *cobra.Command {
 		Use:   "serve --policy PATH [--access FILE] [--state FOLDER|URL]",
 		Short: "Run the decision service over gRPC",
 		Long: `Serve answers gavel.v1.DecisionService over gRPC, for proxies started with --pdp and for your
-own code. Replicas that share a Redis share their limits and blocks. Beyond loopback it needs
---access and TLS. An edit to a policy, the access file or a certificate applies within a second.`,
+own code. Replicas that share a Redis share their limits, marks and blocks. Beyond loopback it
+needs --access and TLS. An edit to a policy, the access file or a certificate applies within a second.`,
 		Example: `  gavel serve --policy policy.json
   gavel serve --policy policies --access access.json --state redis://redis:6379 \
     --listen :9470 --tls-cert tls.crt --tls-key tls.key --http :9472 --decision-log stdout`,
@@ -39,6 +39,7 @@ own code. Replicas that share a Redis share their limits and blocks. Beyond loop
 		files   certs.Files
 	)
 	service.embeddedFlags(cmd)
+	service.decidingFlags(cmd)
 	flags := cmd.Flags()
 	serverFlags(flags, &files)
 	listen := flags.String("listen", defaultListen, "the `address` for gRPC")

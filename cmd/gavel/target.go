@@ -29,8 +29,13 @@ func (t *target) embeddedFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&t.Policy, "policy", "", "the `path` of a policy file, or of a folder of NAME/policy.json")
 	flags.StringVar(&t.Access, "access", "", "the `file` of grants and keys")
-	flags.StringVar(&t.State, "state", "", "a `folder` or a redis:// URL for totals, blocks and decisions (default: gavel in the user's state folder)")
+	flags.StringVar(&t.State, "state", "", "a `folder` or a redis:// URL for totals, marks, blocks and decisions (default: gavel in the user's state folder)")
 	clientFlags(flags, &t.stateFiles, "state", "a rediss:// state")
+}
+
+// decidingFlags are for commands that log decisions.
+func (t *target) decidingFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&t.LogArguments, "log-arguments", false, "log each call's arguments, context and labels, for \"gavel replay\"; they may hold secrets")
 }
 
 func (t *target) flags(cmd *cobra.Command) {
@@ -114,6 +119,9 @@ func (t *target) reach() (connection, error) {
 	}
 	if t.Policy != "" || t.State != "" || t.Access != "" {
 		return connection{}, errors.New("the service at --pdp has its own policy, access file and state; leave out --policy, --access and --state")
+	}
+	if t.LogArguments {
+		return connection{}, errors.New(`the service at --pdp writes the log; give --log-arguments to "gavel serve"`)
 	}
 	conn, err := t.dial()
 	if err != nil {

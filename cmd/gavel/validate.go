@@ -28,9 +28,9 @@ func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate PATH...",
 		Short: "Check policy files",
-		Long: `Validate reports every error in each policy as file:line:column, and warns of rules that do not
-do what they seem to. A PATH is a file, or a folder of NAME/policy.json. The exit status is 1 if a
-file has errors; warnings leave it 0.`,
+		Long: `Validate reports every error in each policy and its Rego as file:line:column, and warns of rules
+that do not do what they seem to. A PATH is a file, or a folder of NAME/policy.json. The exit status
+is 1 if a file has errors; warnings leave it 0.`,
 		Example: `  gavel validate policy.json
   gavel validate --json policies/*.json`,
 		Args: takes(cobra.MinimumNArgs(1), "one or more policy files or folders"),
@@ -59,7 +59,7 @@ file has errors; warnings leave it 0.`,
 			for _, result := range results {
 				result.printProblems(cmd.OutOrStdout())
 				if result.Valid {
-					fmt.Fprintf(cmd.OutOrStdout(), "%s: ok, version %s\n", printable(result.File), result.Version)
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: ok, version %s%s\n", printable(result.File), result.Version, map[bool]string{true: ", in shadow mode"}[result.policy.Shadow()])
 				}
 			}
 		}
@@ -92,7 +92,7 @@ func validate(path string) (validation, error) {
 		return validation{}, err
 	}
 	defer file.Close()
-	policy, err := translate.Parse(path, file)
+	policy, err := translate.ParseWith(path, file, os.Open)
 	if invalid, ok := errors.AsType[*translate.InvalidError](err); ok {
 		return validation{File: path, Errors: invalid.Problems}, nil
 	}

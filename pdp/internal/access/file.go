@@ -33,7 +33,7 @@ func Load(path string) (*Table, error) {
 
 // Source describes the file at path for package reload. Its version is a hash of its text.
 func Source(path string) reload.Source[Table] {
-	return reload.Source[Table]{Kind: "access file", Path: path, Parse: func(in io.Reader, current string) (*Table, string, error) {
+	return reload.Source[Table]{Kind: "access file", Path: path, Parse: func(in io.Reader, _ reload.Opener, current string) (*Table, string, error) {
 		text, err := readText(in)
 		version := digest(string(text))[:16]
 		if err != nil || version == current {

@@ -25,6 +25,8 @@ type cache struct {
 	totals *simplelru.LRU[Key, sighting]
 	// decreases counts refunds and resets. An answer that one overtook is not remembered.
 	decreases uint64
+	// decreasing counts those that may be under way. Until they are done, only the store knows a total.
+	decreasing int
 }
 
 type sighting struct {
@@ -39,17 +41,17 @@ func WithCache(store Store, now func() time.Time) Store {
 	return &cache{Store: store, now: now, totals: totals}
 }
 
-func (c *cache) Charge(ctx context.Context, charges []Charge, receipt string) (Result, error) {
+func (c *cache) Charge(ctx context.Context, charges []Charge, marking Marking, receipt string) (Result, error) {
 	c.mu.Lock()
 	refusal, known := c.recall(charges)
 	decreases := c.decreases
 	c.mu.Unlock()
-	if known {
+	if known && !marking.Assumes {
 		return refusal, nil
 	}
 
 	asked := c.now()
-	result, err := c.Store.Charge(ctx, charges, receipt)
+	result, err := c.Store.Charge(ctx, charges, marking, receipt)
 	at := c.now()
 	if !result.Now.Before(asked) && result.Now.Before(at) {
 		at = result.Now // The two clocks agree, as far as can be told.
@@ -57,8 +59,8 @@ func (c *cache) Charge(ctx context.Context, charges []Charge, receipt string) (R
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil && decreases == c.decreases {
-		for i, charge := range charges {
-			c.totals.Add(charge.Key, sighting{result.Totals[i], at, result.Now})
+		for i, total := range result.Totals {
+			c.totals.Add(charges[i].Key, sighting{total, at, result.Now})
 		}
 	}
 	return result, err
@@ -70,31 +72,44 @@ func (c *cache) recall(charges []Charge) (refusal Result, known bool) {
 	for _, charge := range charges {
 		seen, ok := c.totals.Get(charge.Key)
 		age := now.Sub(seen.at)
-		if refusal.Now = seen.storeTime.Add(age); !ok || age < 0 || age >= cacheLife || !refusal.Now.Before(seen.Ends) {
+		if storeTime := seen.storeTime.Add(age); storeTime.After(refusal.Now) {
+			refusal.Now = storeTime
+		}
+		if !ok || age < 0 || age >= cacheLife {
 			return Result{}, false
 		}
 		refusal.Totals = append(refusal.Totals, seen.Total)
 		known = known || !charge.Fits(seen.Amount)
 	}
-	return refusal, known
+	ended := func(total Total) bool { return !refusal.Now.Before(total.Ends) }
+	return refusal, known && c.decreasing == 0 && !slices.ContainsFunc(refusal.Totals, ended)
 }
 
 func (c *cache) Settle(ctx context.Context, settlements []Settlement) ([]Settled, error) {
-	settled, err := c.Store.Settle(ctx, settlements)
-	if err != nil || slices.ContainsFunc(settled, func(s Settled) bool { return s.Refunded }) {
-		c.forget()
+	if !slices.ContainsFunc(settlements, func(s Settlement) bool { return s.Release != ReleaseNone }) {
+		return c.Store.Settle(ctx, settlements)
 	}
+	done := c.decrease()
+	settled, err := c.Store.Settle(ctx, settlements)
+	done(err != nil || slices.ContainsFunc(settled, func(s Settled) bool { return s.Refunded }))
 	return settled, err
 }
 
 func (c *cache) Reset(ctx context.Context, filter Filter) (int64, error) {
-	defer c.forget()
+	defer c.decrease()(true)
 	return c.Store.Reset(ctx, filter)
 }
 
-func (c *cache) forget() {
+func (c *cache) decrease() (done func(happened bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.decreases++
-	c.totals.Purge()
+	c.decreasing++
+	return func(happened bool) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.decreasing--; happened {
+			c.decreases++
+			c.totals.Purge()
+		}
+	}
 }

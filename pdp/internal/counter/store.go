@@ -1,4 +1,4 @@
-// Package counter defines the totals that limits are charged to, and the store that keeps them.
+// Package counter defines what calls leave behind, which is totals and marks, and the store that keeps them.
 package counter
 
 import (
@@ -13,6 +13,10 @@ type Key struct {
 	Scope   string
 	Window  Window
 	Owner
+	// Split is the key of a Rego limit.
+	Split string
+	// Shadow is set for the totals of policies in shadow mode.
+	Shadow bool
 }
 
 // Owner is whose calls a total counts.
@@ -58,8 +62,10 @@ type Result struct {
 	Fits bool
 	// Totals has an entry for each charge. It includes the charges only if they were made.
 	Totals []Total
-	// Now is the time that picked the windows.
+	// Now is the time that picked the windows. It orders the call among all that the store has seen.
 	Now time.Time
+	// Hindrance, unless it is zero, is why nothing was done. Fits is then false, and Totals empty.
+	Hindrance Hindrance
 }
 
 // MaxReceipts bounds the receipts that await a settlement. Past it, the oldest simply stay charged.
@@ -87,16 +93,19 @@ type Settled struct {
 	// Found is false for a receipt that is unknown or used up.
 	Found    bool
 	Refunded bool
+	// At is the store's time.
+	At time.Time
 }
 
 // Filter selects the totals that match each field that is not empty.
 type Filter struct {
-	Counter, Server, Grant string
+	Counter, Server, Grant, Split string
 }
 
 // Selects reports whether the filter matches key.
 func (f Filter) Selects(key Key) bool {
-	return cmp.Or(f.Counter, key.Counter) == key.Counter && cmp.Or(f.Server, key.Server) == key.Server && cmp.Or(f.Grant, key.Grant) == key.Grant
+	return cmp.Or(f.Counter, key.Counter) == key.Counter && cmp.Or(f.Server, key.Server) == key.Server &&
+		cmp.Or(f.Grant, key.Grant) == key.Grant && cmp.Or(f.Split, key.Split) == key.Split
 }
 
 // Entry is a total as an operator sees it.
@@ -107,11 +116,11 @@ type Entry struct {
 	Max Amount
 }
 
-// Store keeps totals for any number of processes.
+// Store keeps totals and marks for any number of processes.
 type Store interface {
-	// Charge makes all the charges, whose keys are distinct, or none. It keeps a record of them
-	// under receipt, which must be new. With no receipt it is a dry run, and makes none.
-	Charge(ctx context.Context, charges []Charge, receipt string) (Result, error)
+	// Charge makes all the charges, whose keys are distinct, and sets the marks, or does none of that.
+	// It keeps a record of any charges under receipt, which must be new. With no receipt it is a dry run.
+	Charge(ctx context.Context, charges []Charge, marking Marking, receipt string) (Result, error)
 	// Settle gives charges back to the very totals that took them, unless those have ended or been
 	// reset. It removes each receipt in the same step, so it is safe to repeat.
 	Settle(ctx context.Context, settlements []Settlement) ([]Settled, error)
@@ -119,4 +128,11 @@ type Store interface {
 	List(ctx context.Context, filter Filter) ([]Entry, error)
 	// Reset removes the totals that List would return, and counts them.
 	Reset(ctx context.Context, filter Filter) (int64, error)
+
+	// Marks returns the sorted names of the marks that have not ended, and the store's time.
+	Marks(ctx context.Context, bearer Bearer) (names []string, now time.Time, err error)
+	// ListMarks returns the marks that have not ended, in any order.
+	ListMarks(ctx context.Context, filter MarkFilter) ([]MarkEntry, error)
+	// ClearMarks removes the marks that ListMarks would return, and counts them.
+	ClearMarks(ctx context.Context, filter MarkFilter) (int64, error)
 }

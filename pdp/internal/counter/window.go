@@ -3,6 +3,7 @@ package counter
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -15,6 +16,23 @@ var windowSeconds = map[Window]int64{"second": 1, "minute": 60, "hour": 60 * 60,
 
 // Month is the one window whose length varies.
 const Month Window = "month"
+
+// MaxSeconds bounds a window and the life of a mark.
+const MaxSeconds = 1_000_000_000
+
+// ParseWindow reads a name or whole seconds. Each window has one spelling: "60" gives "minute".
+func ParseWindow(text string) (window Window, ok bool) {
+	if window = Window(strings.ToLower(text)); window == Month || windowSeconds[window] > 0 {
+		return window, true
+	}
+	seconds, err := strconv.ParseInt(text, 10, 64)
+	for name, length := range windowSeconds {
+		if length == seconds {
+			return name, true
+		}
+	}
+	return Window(strconv.FormatInt(seconds, 10)), err == nil && seconds > 0 && seconds <= MaxSeconds
+}
 
 // Grid returns, for any window but [Month], its length and the Unix time at which one of its kind began.
 func (w Window) Grid() (length, origin int64, err error) {

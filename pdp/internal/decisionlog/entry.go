@@ -3,10 +3,13 @@
 package decisionlog
 
 import (
+	"bytes"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,14 +22,42 @@ const (
 	maxNameLength = 128
 )
 
+// The types of line.
+const (
+	TypeDecision = "decision"
+	TypeOutcome  = "outcome"
+	TypeReset    = "reset"
+	TypeClear    = "clear"
+)
+
+// What a decision may have withheld, besides the paths of log_args.
+const (
+	Arguments = "arguments"
+	Labels    = "labels"
+	Context   = "context"
+)
+
 // Header starts every line.
 type Header struct {
 	Version int    `json:"v"`
 	Type    string `json:"type"`
 	// ID is the decision's id, on its outcome too.
-	ID   string    `json:"id"`
+	ID   string    `json:"id,omitempty"`
 	Time time.Time `json:"time"`
+	// StoreOffsetNanos leads from Time to the store's time of the event, which picked its windows and orders it.
+	StoreOffsetNanos int64 `json:"store_offset_ns,omitzero"`
 }
+
+// NewHeader takes a zero storeTime for an event that did not reach the store.
+func NewHeader(id string, at, storeTime time.Time) Header {
+	if storeTime.IsZero() {
+		storeTime = at
+	}
+	return Header{ID: id, Time: at, StoreOffsetNanos: storeTime.UnixNano() - at.UnixNano()}
+}
+
+// StoreTime returns the store's time of the event, or else Time.
+func (h Header) StoreTime() time.Time { return h.Time.Add(time.Duration(h.StoreOffsetNanos)) }
 
 // Decision is the line written before a call is answered.
 type Decision struct {
@@ -37,18 +68,45 @@ type Decision struct {
 	Tool          string   `json:"tool"`
 	Effect        string   `json:"effect"`
 	Reason        string   `json:"reason"`
+	ShadowEffect  string   `json:"shadow_effect,omitempty"`
+	ShadowReason  string   `json:"shadow_reason,omitempty"`
 	Rule          string   `json:"rule,omitempty"`
 	Policy        string   `json:"policy"`
 	PolicyVersion string   `json:"policy_version"`
 	ArgumentNames []string `json:"argument_names"`
 	// MoreArguments counts the names that were left out.
-	MoreArguments int   `json:"more_arguments,omitzero"`
-	LatencyMicros int64 `json:"latency_us"`
+	MoreArguments int `json:"more_arguments,omitzero"`
+	// ArgumentsInvalid is set if the arguments are not an object that can be read.
+	ArgumentsInvalid bool                      `json:"arguments_invalid,omitzero"`
+	LogArgs          map[string]jsontext.Value `json:"log_args,omitempty"`
+	Arguments        jsontext.Value            `json:"arguments,omitzero"`
+	Labels           map[string]string         `json:"labels,omitempty"`
+	Context          map[string]string         `json:"context,omitempty"`
+	// Withheld names the labels and the context if there were any and they are left out, and any value
+	// that was asked for and is left out.
+	Withheld      []string `json:"withheld,omitempty"`
+	LatencyMicros int64    `json:"latency_us"`
 	// Key names the key that asked, and Replica the process that answered.
 	Key     string `json:"key,omitempty"`
 	Replica string `json:"replica,omitempty"`
 	// Ending is never written on this line; a reader joins it from the outcome's.
 	Ending
+}
+
+// HasAllNames reports whether ArgumentNames is certainly whole and exact.
+func (d Decision) HasAllNames() bool {
+	return d.MoreArguments == 0 && !slices.ContainsFunc(d.ArgumentNames, func(name string) bool {
+		return len(name) > maxNameLength-utf8.UTFMax || strings.Contains(name, "[token]")
+	})
+}
+
+// Filter is what an operator has reset or cleared: all that matches each field that is set.
+type Filter struct {
+	Counter string `json:"counter,omitempty"`
+	Server  string `json:"server,omitempty"`
+	Grant   string `json:"grant,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Mark    string `json:"mark,omitempty"`
 }
 
 // Ending is how an allowed call ended.
@@ -75,13 +133,35 @@ func New(out io.Writer) *Log { return &Log{out: out} }
 
 // Decided records a decision.
 func (l *Log) Decided(d Decision) error {
-	d.Version, d.Type, d.Time = formatVersion, "decision", d.Time.UTC()
+	d.Version, d.Type, d.Time = formatVersion, TypeDecision, d.Time.UTC()
 	names := d.ArgumentNames
 	d.ArgumentNames, d.MoreArguments = nil, max(0, len(names)-maxNames)
 	for _, name := range names[:min(len(names), maxNames)] {
 		d.ArgumentNames = append(d.ArgumentNames, strings.ToValidUTF8(name[:min(len(name), maxNameLength)], ""))
 	}
-	line, err := json.Marshal(d, jsontext.AllowInvalidUTF8(true))
+	line, err := Marshal(d)
+	if err != nil {
+		return err
+	}
+	return l.write(append(line, '\n'))
+}
+
+// Marshal returns a decision as a line without its end. A caller's value cannot pass for the start of another.
+func Marshal(d Decision) ([]byte, error) {
+	line, err := json.Marshal(d, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if err != nil || !bytes.Contains(line[1:], lineStart) {
+		return line, err
+	}
+	return append(line[:1:1], bytes.ReplaceAll(line[1:], lineStart, []byte(`{"\u0076":`))...), nil
+}
+
+// Removed records that the key of this name, if any, has reset totals or cleared marks.
+func (l *Log) Removed(lineType string, filter Filter, key string) error {
+	line, err := json.Marshal(struct {
+		Header
+		Filter Filter `json:"filter"`
+		Key    string `json:"key,omitempty"`
+	}{Header{Version: formatVersion, Type: lineType, Time: time.Now().UTC()}, filter, key}, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
@@ -92,7 +172,7 @@ func (l *Log) Decided(d Decision) error {
 func (l *Log) Ended(outcomes []Outcome) error {
 	var lines []byte
 	for _, o := range outcomes {
-		o.Version, o.Type, o.Time = formatVersion, "outcome", o.Time.UTC()
+		o.Version, o.Type, o.Time = formatVersion, TypeOutcome, o.Time.UTC()
 		line, err := json.Marshal(o)
 		if err != nil {
 			return err

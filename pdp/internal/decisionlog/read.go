@@ -21,7 +21,7 @@ const lookBack = 4096
 // Late is a line that says that those just before it have waited, so that newer ones may be further back.
 const Late = `{"v":1,"type":"late"}` + "\n"
 
-// lineStart begins every line, and cannot occur inside one, where quotes are escaped.
+// lineStart begins every line, and cannot occur inside one: quotes in strings are escaped, and Marshal sees to the rest.
 var lineStart = []byte(`{"v":`)
 
 // InFolder yields the content of the log's files, newest first.
@@ -101,8 +101,8 @@ func (r *reader) readBackwards(rest []byte) error {
 		if unreadable || len(bytes.TrimSpace(junk)) > 0 {
 			r.damaged++
 		}
-		if line.Version > formatVersion {
-			return fmt.Errorf("it has lines of format %d and this Gavel reads format %d; upgrade Gavel", line.Version, formatVersion)
+		if err := checkVersion(line.Version); err != nil {
+			return err
 		}
 		if !unreadable {
 			r.take(line)
@@ -114,15 +114,22 @@ func (r *reader) readBackwards(rest []byte) error {
 	return nil
 }
 
+func checkVersion(version int) error {
+	if version > formatVersion {
+		return fmt.Errorf("it has lines of format %d and this Gavel reads format %d; upgrade Gavel", version, formatVersion)
+	}
+	return nil
+}
+
 func (r *reader) take(line Decision) {
 	switch place, known := r.places[line.ID]; {
 	case line.Type == "late":
 		r.beyond = 0
-	case line.Type == "outcome" && known:
+	case line.Type == TypeOutcome && known:
 		r.found[place].Ending = line.Ending
-	case line.Type == "outcome":
+	case line.Type == TypeOutcome:
 		r.endings[line.ID] = line.Ending
-	case line.Type == "decision" && !known:
+	case line.Type == TypeDecision && !known:
 		line.Ending = r.endings[line.ID]
 		delete(r.endings, line.ID)
 		if r.match(line) {

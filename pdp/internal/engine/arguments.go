@@ -36,12 +36,15 @@ func ParseArguments(text string, maxSize int) Arguments {
 		return Arguments{problem: fmt.Sprintf("The arguments are larger than the limit of %d bytes.", maxSize)}
 	}
 	if text == "" {
-		return Arguments{value: ast.NullTerm()}
+		return Arguments{value: ast.ObjectTerm()}
 	}
 	decoder := jsontext.NewDecoder(strings.NewReader(text))
 	value, err := readTerm(decoder)
 	if err == nil {
 		if _, end := decoder.ReadToken(); errors.Is(end, io.EOF) {
+			if value.Value == (ast.Null{}) {
+				value = ast.ObjectTerm()
+			}
 			return Arguments{value: value}
 		}
 		err = errTrailing
@@ -119,14 +122,19 @@ func numberTerm(number string) (*ast.Term, error) {
 	return ast.NewTerm(ast.Number(number)), nil
 }
 
-// Names returns the top-level keys, sorted.
-func (a Arguments) Names() []string {
+// Valid reports whether the arguments are an object that could be read.
+func (a Arguments) Valid() bool {
 	if a.value == nil {
-		return nil
+		return false
 	}
-	var names []string
-	if object, ok := a.value.Value.(ast.Object); ok {
-		for _, key := range object.Keys() {
+	_, ok := a.value.Value.(ast.Object)
+	return ok
+}
+
+// Names returns the top-level keys, sorted.
+func (a Arguments) Names() (names []string) {
+	if a.Valid() {
+		for key := range members(a.value) {
 			names = append(names, text(key))
 		}
 	}

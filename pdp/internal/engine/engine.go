@@ -1,10 +1,11 @@
-// Package engine evaluates a compiled policy with OPA. It keeps no counters.
+// Package engine evaluates a compiled policy with OPA. It keeps no totals and no marks.
 package engine
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -20,23 +21,30 @@ import (
 const (
 	// maxPrepared bounds the prepared queries, since callers choose the tool names.
 	maxPrepared = 8192
-	// timeLimit stops an evaluation that huge arguments have made slow.
-	timeLimit = 4 * time.Second
+	// timeLimit stops an evaluation that huge arguments have made slow. regoTimeLimit takes its place
+	// in a policy with Rego of its own.
+	timeLimit     = 4 * time.Second
+	regoTimeLimit = time.Second
 
 	result ast.Var = "result"
 )
 
 // Engine is one policy, ready to evaluate. It is safe for concurrent use.
 type Engine struct {
-	policy   *translate.Policy
+	Source *translate.Policy
+	// own is nil unless the policy has Rego of its own.
+	own      *translate.Sources
 	compiler *ast.Compiler
 	scope    *ast.QueryContext
 	data     storage.Store
-	hidden   ast.Body
-	prepared *lru.Cache[string, ast.Body]
+	prepared *lru.Cache[purpose, ast.Body]
 	// preparing is held while a query is compiled, which touches the shared compiler.
-	preparing sync.Mutex
+	preparing   sync.Mutex
+	sharedRules func() []translate.Rule
 }
+
+// purpose names a prepared query.
+type purpose struct{ kind, tool string }
 
 // New compiles the rules that all tools share. A tool's own are prepared at its first call, so
 // loading stays quick for a policy of thousands of tools.
@@ -45,84 +53,117 @@ func New(policy *translate.Policy) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler := ast.NewCompiler()
-	if compiler.Compile(map[string]*ast.Module{"policy.rego": module}); compiler.Failed() {
-		return nil, compiler.Errors
+	e := &Engine{Source: policy, own: policy.Sources(), compiler: ast.NewCompiler(), scope: ast.NewQueryContext().WithPackage(module.Package), data: inmem.New()}
+	e.prepared, _ = lru.New[purpose, ast.Body](maxPrepared) // Fails only for a size below 1.
+	e.sharedRules = sync.OnceValue(func() []translate.Rule { return policy.Rules("") })
+	modules := map[string]*ast.Module{"": module}
+	if e.own != nil {
+		maps.Copy(modules, e.own.Modules)
+		e.compiler, e.data = e.compiler.WithCapabilities(e.own.Capabilities), inmem.NewFromASTObject(e.own.Data)
 	}
-	prepared, err := lru.New[string, ast.Body](maxPrepared)
+	if e.compiler.Compile(modules); e.compiler.Failed() {
+		return nil, e.compiler.Errors
+	}
+	return e, nil
+}
+
+// ReadsMarks reports whether a call's marks can make a difference.
+func (e *Engine) ReadsMarks() bool { return e.own != nil && e.own.ReadsMarks }
+
+// prepare compiles what build returns, once. It returns nil if that is nil.
+func (e *Engine) prepare(key purpose, build func() ast.Body) (query ast.Body, err error) {
+	if query, ok := e.prepared.Get(key); ok {
+		return query, nil
+	}
+	e.preparing.Lock()
+	defer e.preparing.Unlock()
+	if query = build(); query != nil {
+		if query, err = e.compiler.QueryCompiler().WithContext(e.scope).Compile(query); err != nil {
+			return nil, err
+		}
+	}
+	e.prepared.Add(key, query)
+	return query, nil
+}
+
+func binding(term *ast.Term) ast.Body {
+	return ast.NewBody(ast.Equality.Expr(ast.NewTerm(result), term).SetLocation(&ast.Location{Row: 1, Col: 1}))
+}
+
+// rule returns the value of one of the library's rules.
+func (e *Engine) rule(ctx context.Context, name string, call Call, tracer topdown.QueryTracer) (*ast.Term, error) {
+	query, err := e.prepare(purpose{kind: name}, func() ast.Body { return binding(ast.VarTerm(name)) })
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{
-		policy:   policy,
-		compiler: compiler,
-		scope:    ast.NewQueryContext().WithPackage(module.Package),
-		data:     inmem.New(),
-		prepared: prepared,
-	}
-	e.hidden, err = e.prepare(ast.MustParseBody(string(result) + " = hidden"))
-	return e, err
+	return e.evaluate(ctx, query, call, tracer)
 }
 
-func (e *Engine) prepare(query ast.Body) (ast.Body, error) {
-	e.preparing.Lock()
-	defer e.preparing.Unlock()
-	return e.compiler.QueryCompiler().WithContext(e.scope).Compile(query)
-}
-
-// Hidden reports whether the policy hides a tool.
-func (e *Engine) Hidden(ctx context.Context, tool string) (bool, error) {
-	hidden, err := e.evaluate(ctx, e.hidden, ast.ObjectTerm(member("tool", ast.StringTerm(tool))))
+// Hidden reports whether the policy hides the call's tool. It does if the error is a [*Failure].
+func (e *Engine) Hidden(ctx context.Context, call Call) (bool, error) {
+	hidden, err := e.rule(ctx, "hidden", call, nil)
 	return err != nil || hidden.Value != ast.Boolean(false), err
 }
 
 // Judge returns the policy's verdict on a call, up to the limits that it must fit.
-func (e *Engine) Judge(ctx context.Context, tool string, arguments Arguments) (Verdict, error) {
-	query, ok := e.prepared.Get(tool)
-	if !ok {
-		var err error
-		if query, err = e.prepare(e.policy.Query(tool, result)); err != nil {
-			return Verdict{}, err
-		}
-		e.prepared.Add(tool, query)
-	}
-	args := member("args", arguments.value)
-	if arguments.value == nil {
-		args = member("args_error", ast.StringTerm(arguments.problem))
-	}
-	decision, err := e.evaluate(ctx, query, ast.ObjectTerm(member("tool", ast.StringTerm(tool)), args))
+func (e *Engine) Judge(ctx context.Context, call Call) (Verdict, error) {
+	return e.judge(ctx, call, nil)
+}
+
+func (e *Engine) judge(ctx context.Context, call Call, tracer topdown.QueryTracer) (Verdict, error) {
+	query, err := e.prepare(purpose{"decision", call.Tool}, func() ast.Body { return e.Source.Query(call.Tool, result) })
 	if err != nil {
 		return Verdict{}, err
 	}
-	return readVerdict(decision)
+	decision, err := e.evaluate(ctx, query, call, tracer)
+	var verdict Verdict
+	if err == nil {
+		verdict, err = readVerdict(decision)
+	}
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure.verdict(), nil
+	}
+	return verdict, err
 }
 
-func member(name string, value *ast.Term) [2]*ast.Term { return ast.Item(ast.StringTerm(name), value) }
+var (
+	errTooSlow     = fmt.Errorf("it ran past the limit of %s; send smaller arguments", timeLimit)
+	errRegoTooSlow = &Failure{Rule: "/rego", Cause: fmt.Sprintf("it ran past the limit of %s", regoTimeLimit)}
+)
 
-var errTooSlow = fmt.Errorf("it ran past the limit of %s; send smaller arguments", timeLimit)
-
-func (e *Engine) evaluate(ctx context.Context, query ast.Body, input *ast.Term) (*ast.Term, error) {
-	ctx, release := context.WithTimeoutCause(ctx, timeLimit, errTooSlow)
+func (e *Engine) evaluate(ctx context.Context, query ast.Body, call Call, tracer topdown.QueryTracer) (*ast.Term, error) {
+	limit, tooSlow := timeLimit, errTooSlow
+	if e.own != nil {
+		limit, tooSlow = regoTimeLimit, errRegoTooSlow
+	}
+	ctx, release := context.WithTimeoutCause(ctx, limit, tooSlow)
 	defer release()
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()
 
+	_, explaining := tracer.(*narrator)
 	var answers topdown.QueryResultSet
 	err := storage.Txn(ctx, e.data, storage.TransactionParams{}, func(txn storage.Transaction) (err error) {
-		answers, err = topdown.NewQuery(query).
+		q := topdown.NewQuery(query).
 			WithCompiler(e.compiler).
 			WithStore(e.data).
 			WithTransaction(txn).
-			WithInput(input).
+			WithInput(call.input(e.own != nil)).
 			WithCancel(cancel).
 			// Otherwise a built-in that fails is merely undefined, and its rule is skipped.
-			WithStrictBuiltinErrors(true).
-			Run(ctx)
+			WithStrictBuiltinErrors(!explaining)
+		if tracer != nil {
+			// The index reads the input, and passes over rules, without a trace.
+			q = q.WithQueryTracer(tracer).WithIndexing(false)
+		}
+		answers, err = q.Run(ctx)
 		return err
 	})
-	switch {
-	case topdown.IsCancel(err):
+	switch mistake, inRules := errors.AsType[*topdown.Error](err); {
+	case topdown.IsCancel(err), e.own != nil && ctx.Err() != nil: // Not every built-in can be stopped.
 		return nil, context.Cause(ctx)
+	case inRules && e.own != nil:
+		return nil, failureOf(mistake)
 	case err != nil:
 		return nil, err
 	case len(answers) != 1:

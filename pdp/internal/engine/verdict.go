@@ -14,14 +14,20 @@ type Verdict struct {
 	// Reason is a name of the Reason enum, in lower case and without its prefix.
 	Reason, Rule, Message string
 	Limits                []Limit
+	// Marks has the seconds of each mark that the call gives its grant.
+	Marks map[string]int64
+	// Failure is set if the refusal is for one.
+	Failure *Failure
 }
 
 // Limit is one limit of a call, with the amount that the call adds.
 type Limit struct {
 	Rule, Counter, Scope, OnDeny string
-	Window                       counter.Window
-	Amount, Max                  counter.Amount
-	RefundFailed                 bool
+	// Split is the key of a limit in Rego.
+	Split        string
+	Window       counter.Window
+	Amount, Max  counter.Amount
+	RefundFailed bool
 }
 
 var errShape = errors.New("its answer has the wrong shape")
@@ -46,7 +52,22 @@ func readVerdict(decision *ast.Term) (Verdict, error) {
 		}
 		verdict.Limits = append(verdict.Limits, limit)
 	}
-	return verdict, nil
+	own := decision.Get(ast.StringTerm("rego_limits"))
+	if own == nil {
+		return verdict, nil
+	}
+	var err error
+	if verdict.Limits, err = readOwnLimits(verdict.Limits, own); err == nil {
+		verdict.Marks, err = readMarks(field(decision, "marks"))
+	}
+	return verdict, err
+}
+
+// Charge returns what the limit charges for a call that a policy has judged.
+func (l Limit) Charge(call Call, policy string, shadow bool) counter.Charge {
+	owner, _ := counter.Owner{Policy: policy, Server: call.Server, Grant: call.Grant, Session: call.Session}.Within(l.Scope) // It has been validated.
+	key := counter.Key{Counter: l.Counter, Scope: l.Scope, Window: l.Window, Owner: owner, Split: l.Split, Shadow: shadow}
+	return counter.Charge{Key: key, Amount: l.Amount, Max: l.Max, RefundFailed: l.RefundFailed}
 }
 
 func readLimit(term *ast.Term) (limit Limit, err error) {
@@ -71,19 +92,6 @@ func readLimit(term *ast.Term) (limit Limit, err error) {
 		return err
 	})
 	return limit, err
-}
-
-// field returns an object's member, or null.
-func field(object *ast.Term, name string) *ast.Term {
-	if value := object.Get(ast.StringTerm(name)); value != nil {
-		return value
-	}
-	return ast.NullTerm()
-}
-
-func text(term *ast.Term) string {
-	s, _ := term.Value.(ast.String)
-	return string(s)
 }
 
 func amount(term *ast.Term) (counter.Amount, error) {

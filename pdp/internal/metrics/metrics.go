@@ -16,9 +16,9 @@ import (
 
 // Metrics are one service's.
 type Metrics struct {
-	// Decisions is by policy, effect and reason, Outcomes by outcome, and Rejected by gRPC code.
-	Decisions, Outcomes, Rejected *prometheus.CounterVec
-	Latency                       prometheus.Histogram
+	// Decisions and Shadow are by policy, effect and reason, Outcomes by outcome, and Rejected by gRPC code.
+	Decisions, Shadow, Outcomes, Rejected *prometheus.CounterVec
+	Latency                               prometheus.Histogram
 
 	registry *prometheus.Registry
 }
@@ -40,6 +40,7 @@ func New(snapshot func() Snapshot) *Metrics {
 	}
 	return &Metrics{
 		Decisions: counter("gavel_decisions_total", "Calls decided, without dry runs.", "policy", "effect", "reason"),
+		Shadow:    counter("gavel_shadow_decisions_total", "What policies in shadow mode would have answered.", "policy", "effect", "reason"),
 		Outcomes:  counter("gavel_outcomes_total", "How allowed calls ended.", "outcome"),
 		Rejected:  counter("gavel_rejected_rpcs_total", "RPCs refused for their credential.", "code"),
 		Latency: promauto.With(registry).NewHistogram(prometheus.HistogramOpts{

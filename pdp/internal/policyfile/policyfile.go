@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -19,6 +20,8 @@ const fileName = "policy.json"
 type Policy struct {
 	*engine.Engine
 	Name, Version string
+	// File is the name of the JSON file, without its folder.
+	File string
 }
 
 // nameOf gives NAME for both NAME/policy.json and NAME.json. Totals of scope "policy" are stored under it.
@@ -32,19 +35,47 @@ func nameOf(path string) string {
 	return strings.ToValidUTF8(name, "\uFFFD")
 }
 
+func compile(name, path string, in io.Reader, open reload.Opener) (*Policy, error) {
+	parsed, err := translate.ParseWith(path, in, open)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := engine.New(parsed)
+	if err != nil {
+		return nil, fmt.Errorf("compiling %s: %w", path, err)
+	}
+	return &Policy{compiled, name, parsed.Version(), strings.ToValidUTF8(filepath.Base(path), "\uFFFD")}, nil
+}
+
+// Load reads one policy, once.
+func Load(path string) (*Policy, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return compile(nameOf(absolute), path, file, os.Open)
+}
+
+// source gives a policy even if its version is current, since its rules may be on other lines.
 func source(name, path string, logger *slog.Logger) reload.Source[Policy] {
-	return reload.Source[Policy]{Kind: "policy", Name: name, Path: path, Parse: func(in io.Reader, current string) (*Policy, string, error) {
-		parsed, err := translate.Parse(path, in)
-		if err != nil || parsed.Version() == current {
-			return nil, current, err
-		}
-		compiled, err := engine.New(parsed)
+	return reload.Source[Policy]{Kind: "policy", Name: name, Path: path, Parse: func(in io.Reader, open reload.Opener, current string) (*Policy, string, error) {
+		policy, err := compile(name, path, in, open)
 		if err != nil {
-			return nil, "", fmt.Errorf("compiling %s: %w", path, err)
+			return nil, "", err
 		}
-		for _, warning := range parsed.Warnings() {
-			logger.Warn(warning.String())
+		if policy.Version != current {
+			for _, warning := range policy.Source.Warnings() {
+				logger.Warn(warning.String())
+			}
+			if policy.Source.Shadow() {
+				logger.Warn("the policy is in shadow mode, and refuses nothing", "policy", name)
+			}
 		}
-		return &Policy{compiled, name, parsed.Version()}, parsed.Version(), nil
+		return policy, policy.Version, nil
 	}}
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -64,22 +65,54 @@ func (s *Set) openFolder() error {
 	return nil
 }
 
-// scan keeps a known policy for as long as its folder is there, since an editor may remove a file to save it.
-func (s *Set) scan() (files, error) {
-	entries, err := os.ReadDir(s.folder)
-	known, found := *s.files.Load(), files{}
+// inFolder returns where each NAME/policy.json is, by NAME. It includes the names that keep is true of.
+func inFolder(folder string, keep func(name string) bool) (paths map[string]string, err error) {
+	entries, err := os.ReadDir(folder)
+	paths = map[string]string{}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue // Such as a ConfigMap's ..data.
 		}
-		path := filepath.Join(s.folder, entry.Name(), fileName)
-		if name := strings.ToValidUTF8(entry.Name(), "\uFFFD"); known[name] != nil {
-			found[name] = known[name]
+		name, path := strings.ToValidUTF8(entry.Name(), "\uFFFD"), filepath.Join(folder, entry.Name(), fileName)
+		if keep(name) {
+			paths[name] = path
 		} else if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() || errors.Is(err, fs.ErrPermission) {
+			paths[name] = path
+		}
+	}
+	return paths, err
+}
+
+// scan keeps a known policy for as long as its folder is there, since an editor may remove a file to save it.
+func (s *Set) scan() (files, error) {
+	known, found := *s.files.Load(), files{}
+	paths, err := inFolder(s.folder, func(name string) bool { return known[name] != nil })
+	for name, path := range paths {
+		if found[name] = known[name]; found[name] == nil {
 			found[name] = reload.New(s.group, source(name, path, s.group.Logger))
 		}
 	}
 	return found, err
+}
+
+// LoadAll reads a file or a folder once, and fails for any policy that is not valid. It returns a function
+// that gives a folder's policy of some name, or nil. A file stands for every name.
+func LoadAll(path string) (named func(string) *Policy, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		only, err := Load(path)
+		return func(string) *Policy { return only }, err
+	}
+	paths, err := inFolder(path, func(string) bool { return false })
+	if err == nil && len(paths) == 0 {
+		err = fmt.Errorf("the folder %s has no NAME/%s; to use one policy, name its file", path, fileName)
+	}
+	policies := map[string]*Policy{}
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		if err == nil {
+			policies[name], err = Load(paths[name])
+		}
+	}
+	return func(name string) *Policy { return policies[name] }, err
 }
 
 // Follow applies edits, additions and removals until ctx ends.

@@ -1,5 +1,5 @@
-// Package redis keeps totals, blocks and the history in Redis or Valkey: one node, Sentinel or
-// Cluster. Every key has one hash tag, so a script can change them together. docs/state.md lists them.
+// Package redis keeps totals, marks, blocks and the history in Redis or Valkey: one node, Sentinel
+// or Cluster. Every key has one hash tag, so a script can change them together. docs/state.md lists them.
 package redis
 
 import (

@@ -34,14 +34,35 @@ func (s *Store) receiptKeys() []string {
 	return []string{s.prefix + "receipts", s.prefix + "receipts:order"}
 }
 
+// A total with a split, or in shadow, is under another name, which a Gavel that knows neither passes over.
 func (s *Store) totalKey(k counter.Key) string {
-	return s.prefix + "total:" + joinNames(k.Counter, k.Scope, string(k.Window), k.Policy, k.Server, k.Grant, k.Session)
+	names := joinNames(k.Counter, k.Scope, string(k.Window), k.Policy, k.Server, k.Grant, k.Session)
+	if k.Split == "" && !k.Shadow {
+		return s.prefix + "total:" + names
+	}
+	return s.prefix + "total+:" + names + ":" + joinNames(k.Split, modeName(k.Shadow))
 }
 
 func (s *Store) parseTotalKey(key string) (k counter.Key, err error) {
-	err = splitNames(strings.TrimPrefix(key, s.prefix+"total:"), &k.Counter, &k.Scope, (*string)(&k.Window), &k.Policy, &k.Server, &k.Grant, &k.Session)
+	var mode string
+	names := []*string{&k.Counter, &k.Scope, (*string)(&k.Window), &k.Policy, &k.Server, &k.Grant, &k.Session}
+	kind, joined, _ := strings.Cut(strings.TrimPrefix(key, s.prefix), ":")
+	if kind == "total+" {
+		names = append(names, &k.Split, &mode)
+	}
+	err = splitNames(joined, names...)
+	k.Shadow = mode == modeName(true)
 	return k, err
 }
+
+func modeName(shadow bool) string {
+	if shadow {
+		return "shadow"
+	}
+	return "enforce"
+}
+
+func storeTime(seconds, micros int64) time.Time { return time.UnixMicro(seconds*1e6 + micros) }
 
 // checkEviction asks again from time to time, since a setting can change, and so can the primary.
 func (s *Store) checkEviction(ctx context.Context) error {
@@ -56,11 +77,15 @@ func (s *Store) checkEviction(ctx context.Context) error {
 }
 
 // Charge implements [counter.Store].
-func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt string) (result counter.Result, err error) {
+func (s *Store) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (result counter.Result, err error) {
 	if err := s.checkEviction(ctx); err != nil {
 		return result, err
 	}
-	keys, args := s.receiptKeys(), []string{receipt, strconv.Itoa(counter.MaxReceipts)}
+	marks, err := encodeMarking(marking)
+	if err != nil {
+		return result, err
+	}
+	keys, args := append(s.receiptKeys(), s.marksKey(marking.Bearer)), []string{receipt, strconv.Itoa(counter.MaxReceipts), marks}
 	for _, c := range charges {
 		var length, origin int64
 		if c.Window != counter.Month {
@@ -75,7 +100,7 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt st
 	if err != nil {
 		return result, err
 	}
-	result = counter.Result{Fits: reply[0] == 1, Now: time.UnixMicro(reply[1]*1e6 + reply[2])}
+	result = counter.Result{Fits: reply[0] == 1, Now: storeTime(reply[1], reply[2]), Hindrance: counter.Hindrance(max(0, -reply[0]))}
 	for total := range slices.Chunk(reply[3:], 2) {
 		result.Totals = append(result.Totals, counter.Total{Amount: counter.Amount(total[0]), Ends: time.Unix(total[1], 0).UTC()})
 	}
@@ -89,16 +114,19 @@ func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) (s
 		args = append(args, settlement.Receipt, string(settlement.Release))
 	}
 	reply, err := s.do(ctx, s.script(settleScript, s.receiptKeys(), args...)).AsIntSlice()
-	for _, result := range reply {
-		settled = append(settled, counter.Settled{Found: result > 0, Refunded: result == 2})
+	if err != nil {
+		return nil, err
 	}
-	return settled, err
+	for _, result := range reply[2:] {
+		settled = append(settled, counter.Settled{Found: result > 0, Refunded: result == 2, At: storeTime(reply[0], reply[1])})
+	}
+	return settled, nil
 }
 
 // eachPage scans in short steps, between which the server goes on with charges. A total may come twice.
 func (s *Store) eachPage(ctx context.Context, filter counter.Filter, take func([]counter.Entry) error) error {
 	for cursor := "0"; ; {
-		reply, err := s.do(ctx, s.script(totalsScript, nil, cursor, s.prefix+"total:*")).AsStrSlice()
+		reply, err := s.do(ctx, s.script(totalsScript, nil, cursor, s.prefix+"total*")).AsStrSlice()
 		if err != nil {
 			return err
 		}

@@ -3,22 +3,22 @@ package reload
 import (
 	"context"
 	"io"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// coarsestClock is the longest time in which two edits can get one modification time.
-const coarsestClock = 2 * time.Second
+// settleTime is how long a value that comes from several files must stand before it replaces another.
+const settleTime = 150 * time.Millisecond
 
 // Source describes a file.
 type Source[T any] struct {
 	// Kind is a phrase such as "policy".
 	Kind, Name, Path string
-	// Parse may return no value if the version that it finds is current.
-	Parse func(in io.Reader, current string) (value *T, version string, err error)
+	// Parse may return no value if the version that it finds is current. It opens through open any
+	// other file or folder that the value depends on.
+	Parse func(in io.Reader, open Opener, current string) (value *T, version string, err error)
 }
 
 // File is a file and the version of it that is in force.
@@ -30,7 +30,7 @@ type File[T any] struct {
 	mu     sync.Mutex
 	status Status
 
-	seen   os.FileInfo
+	seen   sightings
 	forced uint64
 	// readAgainAt, unless zero, is when to look for an edit that left the size and time unchanged.
 	readAgainAt time.Time
@@ -59,7 +59,7 @@ func (f *File[T]) Status() Status {
 
 // Follow applies edits until ctx ends. Nothing else may load the file meanwhile.
 func (f *File[T]) Follow(ctx context.Context) {
-	if f.seen != nil && !f.seen.Mode().IsRegular() {
+	if own := f.seen[f.source.Path]; own != nil && !own.Mode().IsRegular() {
 		return // A pipe can be read only once.
 	}
 	Poll(ctx, func() {
@@ -70,12 +70,8 @@ func (f *File[T]) Follow(ctx context.Context) {
 }
 
 func (f *File[T]) mayHaveChanged() bool {
-	info, err := os.Stat(f.source.Path)
-	if err != nil || f.seen == nil || f.forced != f.group.forced.Load() {
-		return true
-	}
-	same := os.SameFile(info, f.seen) && info.Size() == f.seen.Size() && info.ModTime().Equal(f.seen.ModTime())
-	return !same || !f.readAgainAt.IsZero() && time.Now().After(f.readAgainAt)
+	return f.seen[f.source.Path] == nil || f.forced != f.group.forced.Load() || f.seen.changed() ||
+		!f.readAgainAt.IsZero() && time.Now().After(f.readAgainAt)
 }
 
 // Try is Load, and logs a failure unless it is the same as the last.
@@ -112,24 +108,29 @@ func (f *File[T]) Try() {
 
 // Load reads the file, and puts it in force if it is good.
 func (f *File[T]) Load() error {
-	f.seen, f.readAgainAt, f.forced = nil, time.Time{}, f.group.forced.Load()
-	file, err := os.Open(f.source.Path)
+	f.seen, f.readAgainAt, f.forced = sightings{}, time.Time{}, f.group.forced.Load()
+	file, err := f.seen.open(f.source.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if f.seen, err = file.Stat(); err != nil {
-		return err
-	}
-	if time.Since(f.seen.ModTime()) < coarsestClock {
+	current := f.Status().Version
+	value, version, err := f.source.Parse(file, f.seen.open, current)
+	if f.seen.recent() {
 		f.readAgainAt = time.Now().Add(coarsestClock / 3)
 	}
-	current := f.Status().Version
-	value, version, err := f.source.Parse(file, current)
-	if err != nil || version == current {
+	if err != nil || value == nil {
 		return err
 	}
-	f.current.Store(value)
+	if len(f.seen) > 1 && current != "" && version != current {
+		// A folder that lacks a file for a moment, as one being saved does, is valid and lacks rules.
+		if time.Sleep(settleTime); f.seen.changed() {
+			return nil // The next poll sees that too.
+		}
+	}
+	if f.current.Store(value); version == current {
+		return nil
+	}
 	f.mu.Lock()
 	f.status.Version = version
 	f.mu.Unlock()

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -26,8 +28,17 @@ func (a *Admin) audit(ctx context.Context, what string, details ...any) {
 	}
 }
 
+// logRemoval is for a replay, which would otherwise go on with what is gone.
+func (a *Admin) logRemoval(ctx context.Context, lineType string, filter decisionlog.Filter) {
+	if err := a.Log.Removed(lineType, filter, askerOf(ctx).keyName()); err != nil {
+		a.Logger.Error("a "+lineType+" could not be logged", "cause", err)
+	}
+}
+
+func shadowLast(a, b bool) int { return cmp.Compare(strconv.FormatBool(a), strconv.FormatBool(b)) }
+
 func filterOf(f *gavelv1.CounterFilter) counter.Filter {
-	return counter.Filter{Counter: f.GetCounter(), Server: f.GetServer(), Grant: f.GetGrant()}
+	return counter.Filter{Counter: f.GetCounter(), Server: f.GetServer(), Grant: f.GetGrant(), Split: f.GetKey()}
 }
 
 func storeFailure(err error) error {
@@ -42,7 +53,7 @@ func (a *Admin) ListCounters(ctx context.Context, request *gavelv1.ListCountersR
 	}
 	slices.SortFunc(entries, func(a, b counter.Entry) int {
 		return cmp.Or(cmp.Compare(a.Counter, b.Counter), cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Window, b.Window), cmp.Compare(a.Policy, b.Policy),
-			cmp.Compare(a.Server, b.Server), cmp.Compare(a.Grant, b.Grant), cmp.Compare(a.Session, b.Session))
+			cmp.Compare(a.Server, b.Server), cmp.Compare(a.Grant, b.Grant), cmp.Compare(a.Session, b.Session), cmp.Compare(a.Split, b.Split), shadowLast(a.Shadow, b.Shadow))
 	})
 	response := &gavelv1.ListCountersResponse{}
 	for _, e := range entries {
@@ -54,6 +65,8 @@ func (a *Admin) ListCounters(ctx context.Context, request *gavelv1.ListCountersR
 			Server:   e.Server,
 			Grant:    e.Grant,
 			Session:  e.Session,
+			Key:      e.Split,
+			Shadow:   e.Shadow,
 			Total:    e.Amount.String(),
 			Max:      e.Max.String(),
 			ResetsAt: timestamppb.New(e.Ends),
@@ -66,12 +79,14 @@ func (a *Admin) ListCounters(ctx context.Context, request *gavelv1.ListCountersR
 func (a *Admin) ResetCounters(ctx context.Context, request *gavelv1.ResetCountersRequest) (*gavelv1.ResetCountersResponse, error) {
 	filter := filterOf(request.GetFilter())
 	if (filter == counter.Filter{}) != request.GetAll() {
-		return nil, status.Error(codes.InvalidArgument, `say what to reset: a counter, a server or a grant, or else "all"`)
+		return nil, status.Error(codes.InvalidArgument, `say what to reset: a counter, a server, a grant or a key, or else "all"`)
 	}
 	count, err := a.Totals.Reset(ctx, filter)
 	if err != nil {
 		return nil, storeFailure(err)
 	}
-	a.audit(ctx, "reset totals", "counter", loggable(filter.Counter), "server", loggable(filter.Server), "grant", loggable(filter.Grant), "count", count)
+	selected := decisionlog.Filter{Counter: loggable(filter.Counter), Server: loggable(filter.Server), Grant: loggable(filter.Grant), Key: loggable(filter.Split)}
+	a.audit(ctx, "reset totals", "counter", selected.Counter, "server", selected.Server, "grant", selected.Grant, "count", count)
+	a.logRemoval(ctx, decisionlog.TypeReset, selected)
 	return &gavelv1.ResetCountersResponse{Count: count}, nil
 }

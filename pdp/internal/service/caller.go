@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
@@ -24,6 +25,7 @@ type claim interface {
 // caller is the agent that a request is about, and its policy for the server.
 type caller struct {
 	server, grant string
+	labels        map[string]string
 	// expires is zero for never.
 	expires time.Time
 	// If policy is nil, reason and message say why.
@@ -35,6 +37,11 @@ type caller struct {
 func (c caller) without(reason gavelv1.Reason, format string, args ...any) caller {
 	c.reason, c.message = reason, fmt.Sprintf(format, args...)
 	return c
+}
+
+// about returns a call with what is known of it even in a list of tools.
+func (c caller) about(tool string) engine.Call {
+	return engine.Call{Server: c.server, Tool: tool, Grant: c.grant, Labels: c.labels}
 }
 
 // err is the caller's lack of a policy, for the RPCs that have no field for a refusal.
@@ -75,7 +82,7 @@ func (c *Config) identify(a asker, request claim) caller {
 	if err != nil {
 		return who.without(unauthenticated, "Access is refused: %v.", err)
 	}
-	who.expires = grant.Expires
+	who.expires, who.labels = grant.Expires, grant.Labels
 	name := grant.PolicyFor(who.server)
 	if name == "" {
 		return who.without(noPolicy, "The %v has no policy for the server %.100q.", grant, loggable(who.server))

@@ -7,42 +7,44 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/access"
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
-	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// maxName bounds the names in a request, which become keys in caches, the store and the log.
-const maxName = 1024
+const (
+	// maxName bounds the names in a request, which become keys in caches, the store and the log.
+	maxName         = 1024
+	maxContext      = 64
+	maxContextEntry = 4096
+)
 
 // call is a request with its caller identified.
 type call struct {
 	caller
-	asker         asker
-	tool, session string
-	arguments     engine.Arguments
-	dryRun        bool
+	engine.Call
+	request *gavelv1.DecideRequest
+	asker   asker
 }
 
-// Decide implements the RPC. An allow is sent only once its charges and its log line are written.
+// Decide implements the RPC. An allow is sent only once its charges, its marks and its log line are written.
 func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
 	start := time.Now()
-	c := call{
-		caller:    d.identify(askerOf(ctx), request),
-		asker:     askerOf(ctx),
-		tool:      request.GetTool(),
-		session:   request.GetSession(),
-		arguments: engine.ParseArguments(request.GetArgumentsJson(), d.MaxArguments),
-		dryRun:    request.GetDryRun(),
+	c := call{caller: d.identify(askerOf(ctx), request), request: request, asker: askerOf(ctx)}
+	if request.GetExplain() && c.asker.Credential != nil && c.asker.Role != access.RoleAdmin {
+		return nil, status.Errorf(codes.PermissionDenied, "an explanation shows the policy's values and data, so it needs an admin key, and this is the %v", c.asker.Credential)
 	}
-	response := c.sign(d.judge(ctx, c))
-	if response.BlocksStale = d.Blocks.Stale(); c.dryRun {
+	c.Call = c.about(request.GetTool())
+	c.Session, c.Context, c.Time = request.GetSession(), request.GetContext(), start
+	c.Arguments = engine.ParseArguments(request.GetArgumentsJson(), d.MaxArguments)
+
+	response, counted := d.judge(ctx, c)
+	if c.sign(response).BlocksStale = d.Blocks.Stale(); request.GetDryRun() {
 		return response, nil
 	}
 
@@ -50,12 +52,12 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 	if handle == "" {
 		response.DecisionId = rand.Text()
 	}
-	entry := d.logEntry(c, response, start)
+	entry := d.logEntry(ctx, c, response, counted)
 	if err := d.Log.Decided(entry); err != nil {
 		if d.Logger.Error("a decision could not be logged", "tool", entry.Tool, "cause", err); handle != "" {
 			d.withdraw(ctx, handle)
-			response = c.sign(unavailable("Writing the decision log", err))
-			entry = d.logEntry(c, response, start)
+			response = c.sign(ruling.Unavailable("Writing the decision log", err))
+			entry = d.logEntry(ctx, c, response, counted)
 		}
 	}
 	d.observe(ctx, entry)
@@ -67,44 +69,76 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 	return response, nil
 }
 
-// judge follows the order in docs/policy.md. The first refusal wins.
-func (d *Decisions) judge(ctx context.Context, c call) *gavelv1.DecideResponse {
-	if c.tool == "" || max(len(c.tool), len(c.server), len(c.grant), len(c.session)) > maxName {
-		message := fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
-		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", message)
+// judge also returns the store's time of the answer, or zero.
+func (d *Decisions) judge(ctx context.Context, c call) (*gavelv1.DecideResponse, time.Time) {
+	if refusal := d.screen(c); refusal != nil {
+		if c.request.GetExplain() {
+			refusal.Steps = []*gavelv1.Step{{Name: "caller", Outcome: gavelv1.StepOutcome_STEP_OUTCOME_REFUSED, Details: []string{refusal.GetMessage()}}}
+		}
+		return refusal, time.Time{}
 	}
-	if names := strings.Join([]string{c.server, c.grant, c.session}, " "); names != access.Redact(names) {
-		return deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", "A token was given where a name belongs.")
+
+	var handle string
+	r := ruling.Decide(ctx, d.Totals, c.policy, c.Call, func() (receipt string) {
+		if c.request.GetDryRun() {
+			return ""
+		}
+		handle = c.asker.newHandle(true)
+		return c.asker.decisionID(handle)
+	})
+	if r.Trouble != nil {
+		d.Logger.Error("a call could not be judged", "policy", c.policy.Name, "tool", loggable(c.Tool), "cause", r.Trouble)
+	}
+	if c.request.GetExplain() {
+		who := fmt.Sprintf("the grant %q has the policy %q for the server %q, and no block applies", c.grant, c.policy.Name, c.server)
+		r.Steps = append([]*gavelv1.Step{{Name: "caller", Outcome: gavelv1.StepOutcome_STEP_OUTCOME_PASSED, Details: []string{who}}}, r.Explain(ctx)...)
+	}
+	if c.policy.Source.Shadow() {
+		r.ShadowEffect, r.ShadowReason = r.Effect, r.Reason
+		r.Effect, r.Reason = gavelv1.Effect_EFFECT_ALLOW, gavelv1.Reason_REASON_ALLOWED
+	}
+	if r.Effect == gavelv1.Effect_EFFECT_ALLOW && !c.request.GetDryRun() {
+		if !r.Charged {
+			handle = c.asker.newHandle(false)
+		}
+		r.Handle, r.DecisionId = handle, c.asker.decisionID(handle)
+	}
+	return r.DecideResponse, r.At
+}
+
+// screen is the first step of the order in docs/policy.md, which holds in shadow mode too. It returns nil or a refusal.
+func (d *Decisions) screen(c call) *gavelv1.DecideResponse {
+	if flaw := c.flaw(); flaw != "" {
+		return ruling.Deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", flaw)
 	}
 	if c.reason == gavelv1.Reason_REASON_UNAUTHENTICATED {
-		return deny(c.reason, "(unauthenticated)", c.message)
+		return ruling.Deny(c.reason, "(unauthenticated)", c.message)
 	}
-	switch stop, err := d.Blocks.Find(block.Selector{Server: c.server, Tool: c.tool, Grant: c.grant}); {
+	switch stop, err := d.Blocks.Find(block.Selector{Server: c.server, Tool: c.Tool, Grant: c.grant}); {
 	case err != nil:
-		return unavailable("Reading the blocks from the store", err)
+		return ruling.Unavailable("Reading the blocks from the store", err)
 	case stop != nil:
-		return deny(gavelv1.Reason_REASON_BLOCKED, "(blocked)", strings.TrimSuffix("An operator has blocked this call. Reason: "+stop.Reason, " Reason: "))
+		return ruling.Deny(gavelv1.Reason_REASON_BLOCKED, "(blocked)", strings.TrimSuffix("An operator has blocked this call. Reason: "+stop.Reason, " Reason: "))
 	case c.policy == nil:
-		return deny(c.reason, "(no policy)", c.message)
+		return ruling.Deny(c.reason, "(no policy)", c.message)
 	}
+	return nil
+}
 
-	// Hidden, default deny, action, invalid arguments, require and deny_if.
-	verdict, err := c.policy.Judge(ctx, c.tool, c.arguments)
-	if err != nil {
-		d.Logger.Error("evaluating the policy failed", "tool", loggable(c.tool), "cause", err)
-		return unavailable("Evaluating the policy", err)
+// flaw says what is wrong with the request itself, if anything is.
+func (c call) flaw() string {
+	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session)) > maxName {
+		return fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
 	}
-	if !verdict.Allowed {
-		reason := gavelv1.Reason(gavelv1.Reason_value["REASON_"+strings.ToUpper(verdict.Reason)])
-		return deny(reason, verdict.Rule, verdict.Message)
+	if names := strings.Join([]string{c.server, c.grant, c.Session}, " "); names != access.Redact(names) {
+		return "A token was given where a name belongs."
 	}
-
-	response, err := d.charge(ctx, c, verdict.Limits)
-	if err != nil {
-		d.Logger.Error("the counter store failed", "tool", loggable(c.tool), "cause", err)
-		return unavailable("The counter store", err)
+	for key, value := range c.Context {
+		if len(c.Context) > maxContext || len(key)+len(value) > maxContextEntry {
+			return fmt.Sprintf("The context is past the limit of %d entries, or of %d bytes in one.", maxContext, maxContextEntry)
+		}
 	}
-	return response
+	return ""
 }
 
 // sign says who was judged, and by which policy.
@@ -113,55 +147,4 @@ func (c call) sign(response *gavelv1.DecideResponse) *gavelv1.DecideResponse {
 		response.PolicyName, response.PolicyVersion = c.policy.Name, c.policy.Version
 	}
 	return response
-}
-
-func deny(reason gavelv1.Reason, rule, message string) *gavelv1.DecideResponse {
-	return &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_DENY, Reason: reason, Rule: rule, Message: message}
-}
-
-func unavailable(what string, cause error) *gavelv1.DecideResponse {
-	message := strings.ToValidUTF8(fmt.Sprintf("%s failed: %v.", what, cause), "\uFFFD")
-	return deny(gavelv1.Reason_REASON_UNAVAILABLE, "(unavailable)", message)
-}
-
-func loggable(name string) string {
-	name = access.Redact(name)
-	return name[:min(len(name), maxName)]
-}
-
-func (d *Decisions) logEntry(c call, response *gavelv1.DecideResponse, start time.Time) decisionlog.Decision {
-	names := c.arguments.Names()
-	for i, name := range names {
-		names[i] = access.Redact(name)
-	}
-	return decisionlog.Decision{
-		Header:        decisionlog.Header{ID: response.GetDecisionId(), Time: start},
-		Grant:         loggable(c.grant),
-		Session:       loggable(c.session),
-		Server:        loggable(c.server),
-		Tool:          loggable(c.tool),
-		Effect:        logName(response.GetEffect().String()),
-		Reason:        logName(response.GetReason().String()),
-		Rule:          response.GetRule(),
-		Policy:        response.GetPolicyName(),
-		PolicyVersion: response.GetPolicyVersion(),
-		ArgumentNames: names,
-		LatencyMicros: time.Since(start).Microseconds(),
-		Key:           c.asker.keyName(),
-		Replica:       d.Replica,
-	}
-}
-
-// observe puts in metrics and the trace what the log has.
-func (d *Decisions) observe(ctx context.Context, entry decisionlog.Decision) {
-	d.Metrics.Decisions.WithLabelValues(entry.Policy, entry.Effect, entry.Reason).Inc()
-	d.Metrics.Latency.Observe(time.Since(entry.Time).Seconds())
-	if span := trace.SpanFromContext(ctx); span.IsRecording() {
-		for name, value := range map[string]string{
-			"decision_id": entry.ID, "grant": entry.Grant, "server": entry.Server, "tool": entry.Tool,
-			"effect": entry.Effect, "reason": entry.Reason, "rule": entry.Rule, "policy": entry.Policy,
-		} {
-			span.SetAttributes(attribute.String("gavel."+name, strings.ToValidUTF8(value, "")))
-		}
-	}
 }

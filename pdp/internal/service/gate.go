@@ -35,6 +35,8 @@ var rolesOf = map[string][]string{
 	gavelv1.AdminService_ListCounters_FullMethodName:  readers,
 	gavelv1.AdminService_ListDecisions_FullMethodName: readers,
 	gavelv1.AdminService_ListBlocks_FullMethodName:    readers,
+	gavelv1.AdminService_ListMarks_FullMethodName:     readers,
+	gavelv1.AdminService_ClearMarks_FullMethodName:    admins,
 	gavelv1.AdminService_ResetCounters_FullMethodName: admins,
 	gavelv1.AdminService_Block_FullMethodName:         admins,
 	gavelv1.AdminService_Unblock_FullMethodName:       admins,

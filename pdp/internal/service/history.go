@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -34,7 +33,7 @@ func (a *Admin) ListDecisions(ctx context.Context, request *gavelv1.ListDecision
 		return nil, status.Errorf(codes.Unavailable, "reading the decision log failed: %v", err)
 	}
 	for _, decision := range decisions {
-		entry, err := json.Marshal(decision)
+		entry, err := decisionlog.Marshal(decision)
 		if err != nil {
 			return nil, status.Errorf(codes.Internal, "encoding a decision failed: %v", err)
 		}
@@ -53,8 +52,12 @@ func (a *Admin) find(ctx context.Context, request *gavelv1.ListDecisionsRequest,
 	response.Position, response.DroppedLines = uint64(end.Position), uint64(end.Dropped)
 	wants := func(wanted, got string) bool { return wanted == "" || wanted == got }
 	match := func(d decisionlog.Decision) bool {
-		return wants(request.GetServer(), d.Server) && wants(request.GetGrant(), d.Grant) &&
-			wants(request.GetTool(), d.Tool) && wants(request.GetEffect(), d.Effect)
+		effect := d.Effect
+		if request.GetShadow() {
+			effect = d.ShadowEffect
+		}
+		return effect != "" && wants(request.GetServer(), d.Server) && wants(request.GetGrant(), d.Grant) &&
+			wants(request.GetTool(), d.Tool) && wants(request.GetEffect(), effect)
 	}
 
 	limit, pieces := int(cmp.Or(request.GetLimit(), defaultDecisions)), history.Backwards(ctx, a.Store, end.Position)

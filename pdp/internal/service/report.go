@@ -10,22 +10,12 @@ import (
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
 // settleAtOnce keeps a large report from holding up the store's other users.
 const settleAtOnce = 256
-
-func releaseOf(outcome gavelv1.Outcome) counter.Release {
-	switch outcome {
-	case gavelv1.Outcome_OUTCOME_NOT_DELIVERED:
-		return counter.ReleaseAll
-	case gavelv1.Outcome_OUTCOME_TOOL_ERROR, gavelv1.Outcome_OUTCOME_PROTOCOL_ERROR:
-		return counter.ReleaseFailed
-	default:
-		return counter.ReleaseNone
-	}
-}
 
 // Report implements the RPC.
 func (d *Decisions) Report(ctx context.Context, request *gavelv1.ReportRequest) (*gavelv1.ReportResponse, error) {
@@ -62,7 +52,7 @@ func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (
 		}
 		id := a.decisionID(report.GetHandle())
 		if calls = append(calls, reportedCall{report, id, charged}); charged {
-			settlements = append(settlements, counter.Settlement{Receipt: id, Release: releaseOf(report.GetOutcome())})
+			settlements = append(settlements, counter.Settlement{Receipt: id, Release: ruling.ReleaseOf(report.GetOutcome())})
 		}
 	}
 	var settled []counter.Settled
@@ -82,8 +72,8 @@ func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (
 			result.Found = !repeated
 		}
 		if result.Found {
-			ending := decisionlog.Ending{Outcome: logName(report.GetOutcome().String()), DurationMicros: report.GetDuration().AsDuration().Microseconds(), Refunded: result.Refunded}
-			outcomes = append(outcomes, decisionlog.Outcome{Header: decisionlog.Header{ID: report.id, Time: time.Now()}, Ending: ending})
+			ending := decisionlog.Ending{Outcome: ruling.Word(report.GetOutcome()), DurationMicros: report.GetDuration().AsDuration().Microseconds(), Refunded: result.Refunded}
+			outcomes = append(outcomes, decisionlog.Outcome{Header: decisionlog.NewHeader(report.id, time.Now(), result.At), Ending: ending})
 			d.Metrics.Outcomes.WithLabelValues(ending.Outcome).Inc()
 		}
 	}

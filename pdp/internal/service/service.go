@@ -3,8 +3,8 @@ package service
 
 import (
 	"context"
+	"errors"
 	"log/slog"
-	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc/codes"
@@ -14,6 +14,7 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
 	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
@@ -46,6 +47,7 @@ type Config struct {
 	Metrics      *metrics.Metrics
 	Logger       *slog.Logger
 	MaxArguments int
+	LogArguments bool
 }
 
 // Decisions is the DecisionService.
@@ -69,8 +71,13 @@ func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterTool
 	}
 	response := &gavelv1.FilterToolsResponse{PolicyName: who.policy.Name, PolicyVersion: who.policy.Version}
 	for _, tool := range request.GetTools() {
-		hidden, err := who.policy.Hidden(ctx, tool.GetName())
-		if err != nil {
+		hidden, err := false, error(nil)
+		if !who.policy.Source.Shadow() {
+			hidden, err = who.policy.Hidden(ctx, who.about(tool.GetName()))
+		}
+		if failure, ok := errors.AsType[*engine.Failure](err); ok {
+			d.Logger.Error("a tool is hidden because the policy's Rego failed", "policy", who.policy.Name, "tool", loggable(tool.GetName()), "cause", failure)
+		} else if err != nil {
 			return nil, status.Errorf(codes.Internal, "evaluating the policy failed: %v", err)
 		}
 		if !hidden {
@@ -97,10 +104,4 @@ func (d *Decisions) CheckToken(ctx context.Context, request *gavelv1.CheckTokenR
 		response.Grant = who.grant
 	}
 	return response, nil
-}
-
-// logName spells an enum's value as the log does: REASON_DEFAULT_DENY is "default_deny".
-func logName(value string) string {
-	_, name, _ := strings.Cut(value, "_")
-	return strings.ToLower(name)
 }

@@ -1,12 +1,12 @@
 package service
 
 import (
+	"maps"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -16,7 +16,7 @@ const recheckEvery = time.Minute
 // WatchPolicy implements the RPC. The stream's credential is checked again at every change.
 func (d *Decisions) WatchPolicy(request *gavelv1.WatchPolicyRequest, stream grpc.ServerStreamingServer[gavelv1.WatchPolicyResponse]) (err error) {
 	a := askerOf(stream.Context())
-	var sent *policyfile.Policy
+	var sent caller
 	for {
 		changed, wait := d.Files.Changed(), recheckEvery
 		wakeAt := func(expiry time.Time) {
@@ -34,9 +34,10 @@ func (d *Decisions) WatchPolicy(request *gavelv1.WatchPolicyRequest, stream grpc
 		if wakeAt(who.expires); who.policy == nil {
 			return who.err()
 		}
-		if who.policy != sent {
-			sent = who.policy
-			if err := stream.Send(&gavelv1.WatchPolicyResponse{PolicyName: sent.Name, PolicyVersion: sent.Version}); err != nil {
+		// Rego may hide tools by labels.
+		if sent.policy == nil || who.policy.Name != sent.policy.Name || who.policy.Version != sent.policy.Version || !maps.Equal(who.labels, sent.labels) {
+			sent = who
+			if err := stream.Send(&gavelv1.WatchPolicyResponse{PolicyName: who.policy.Name, PolicyVersion: who.policy.Version}); err != nil {
 				return err
 			}
 		}

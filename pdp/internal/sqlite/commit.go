@@ -12,7 +12,7 @@ import (
 
 const (
 	maxBatch = 64
-	// sweepEvery is how often ended windows and surplus receipts are removed.
+	// sweepEvery is how often ended windows, ended marks and surplus receipts are removed.
 	sweepEvery = time.Minute
 	// keepEnded leaves room for a clock that is set back.
 	keepEnded = time.Hour
@@ -78,9 +78,11 @@ func (s *Store) run(tx *sql.Tx, batch []job) error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
-	// The clock is read under the write lock, so a process that had to wait charges no stale window.
-	now := s.now()
+	// The clock is read under the write lock, so a process that had to wait charges no stale window,
+	// and for each job, so that the times give the order.
+	var now time.Time
 	for _, j := range batch {
+		now = s.now()
 		if err := j.work(tx, now); err != nil {
 			return err
 		}
@@ -90,6 +92,9 @@ func (s *Store) run(tx *sql.Tx, batch []job) error {
 	}
 	s.swept = now
 	if _, err := tx.Exec("DELETE FROM totals WHERE ends < ?", now.Add(-keepEnded).Unix()); err != nil {
+		return err
+	}
+	if _, err := tx.Exec("DELETE FROM marks WHERE ends < ?", now.Add(-keepEnded).UnixMicro()); err != nil {
 		return err
 	}
 	_, err := tx.Exec("DELETE FROM receipts WHERE number <= (SELECT number FROM receipts ORDER BY number DESC LIMIT 1 OFFSET ?)", counter.MaxReceipts)

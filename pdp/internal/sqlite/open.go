@@ -1,4 +1,4 @@
-// Package sqlite keeps totals, blocks and the history in one SQLite file, which any number of processes may share.
+// Package sqlite keeps totals, marks, blocks and the history in one SQLite file, which any number of processes may share.
 package sqlite
 
 import (
@@ -18,7 +18,7 @@ import (
 const lockWait = 4 * time.Second
 
 // migrations has the step to each format from the one before. The format is the file's user_version.
-var migrations = []string{format1, format2}
+var migrations = []string{format1, format2, format3}
 
 // AUTOINCREMENT never reuses a generation, so a refund cannot reach a total that replaced its own.
 const format1 = `
@@ -57,6 +57,36 @@ CREATE TABLE history (
 	dropped  INTEGER NOT NULL,    -- the lines ever dropped
 	lines    BLOB NOT NULL
 ) STRICT`
+
+// The totals gain two columns in their key, which takes a new table. It goes on from the old one's last generation.
+const format3 = `
+ALTER TABLE totals RENAME TO old_totals;
+CREATE TABLE totals (
+	generation INTEGER PRIMARY KEY AUTOINCREMENT,
+	ends       INTEGER NOT NULL, -- Unix seconds
+	counter    TEXT NOT NULL,
+	scope      TEXT NOT NULL,
+	span       TEXT NOT NULL,
+	policy     TEXT NOT NULL,
+	server     TEXT NOT NULL,
+	grant_name TEXT NOT NULL,
+	session    TEXT NOT NULL,
+	total      INTEGER NOT NULL, -- millionths
+	last_max   INTEGER NOT NULL, -- millionths
+	split      TEXT NOT NULL DEFAULT '',
+	shadow     INTEGER NOT NULL DEFAULT 0,
+	UNIQUE (ends, counter, scope, span, policy, server, grant_name, session, split, shadow)
+) STRICT;
+INSERT INTO sqlite_sequence SELECT 'totals', seq FROM sqlite_sequence WHERE name = 'old_totals';
+INSERT INTO totals SELECT *, '', 0 FROM old_totals;
+DROP TABLE old_totals;
+CREATE TABLE marks (
+	grant_name TEXT NOT NULL,
+	shadow     INTEGER NOT NULL,
+	name       TEXT NOT NULL,
+	ends       INTEGER NOT NULL, -- Unix microseconds
+	PRIMARY KEY (grant_name, shadow, name)
+) STRICT, WITHOUT ROWID`
 
 // openDatabase also reports whether it upgraded a file that was in use before.
 func openDatabase(path string) (db *sql.DB, upgraded bool, err error) {

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	keyColumns = "ends, counter, scope, span, policy, server, grant_name, session"
-	readTotal  = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?)"
-	addToTotal = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
+	keyColumns = "ends, counter, scope, span, policy, server, grant_name, session, split, shadow"
+	readTotal  = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+	addToTotal = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
 		"ON CONFLICT DO UPDATE SET total = total + excluded.total, last_max = excluded.last_max RETURNING total, generation"
 	addReceipt = "INSERT INTO receipts (id, charges) VALUES (?, ?)"
-	selected   = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name)"
+	selected   = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name) AND ?5 IN ('', split)"
 )
 
 // made is one charge on a receipt.
@@ -28,14 +28,21 @@ type made struct {
 }
 
 func keyValues(key counter.Key, ends time.Time) []any {
-	return []any{ends.Unix(), key.Counter, key.Scope, string(key.Window), key.Policy, key.Server, key.Grant, key.Session}
+	return []any{ends.Unix(), key.Counter, key.Scope, string(key.Window), key.Policy, key.Server, key.Grant, key.Session, key.Split, key.Shadow}
 }
 
 // Charge implements [counter.Store].
-func (s *Store) Charge(ctx context.Context, charges []counter.Charge, receipt string) (counter.Result, error) {
+func (s *Store) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (counter.Result, error) {
 	var result counter.Result
 	err := s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+		if result.Hindrance, err = checkMarks(tx, marking, now); err != nil || result.Hindrance != 0 {
+			result.Now = now
+			return err
+		}
 		if result, err = s.measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
+			return err
+		}
+		if err := setMarks(tx, marking, now); err != nil || len(charges) == 0 {
 			return err
 		}
 		add, note := tx.Stmt(s.add), tx.Stmt(s.note)
@@ -88,6 +95,7 @@ func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) ([
 	return settled, s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
 		for i := 0; i < len(settled) && err == nil; i++ {
 			settled[i], err = settle(tx, settlements[i], now)
+			settled[i].At = now
 		}
 		return err
 	})
@@ -123,7 +131,7 @@ func changed(result sql.Result, err error) (int64, error) {
 // List implements [counter.Store].
 func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entry, error) {
 	const query = "SELECT " + keyColumns + ", total, last_max" + selected
-	rows, err := s.db.QueryContext(ctx, query, s.now().Unix(), filter.Counter, filter.Server, filter.Grant)
+	rows, err := s.db.QueryContext(ctx, query, s.now().Unix(), filter.Counter, filter.Server, filter.Grant, filter.Split)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +140,7 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 	for rows.Next() {
 		var e counter.Entry
 		var ends int64
-		if err := rows.Scan(&ends, &e.Counter, &e.Scope, &e.Window, &e.Policy, &e.Server, &e.Grant, &e.Session, &e.Amount, &e.Max); err != nil {
+		if err := rows.Scan(&ends, &e.Counter, &e.Scope, &e.Window, &e.Policy, &e.Server, &e.Grant, &e.Session, &e.Split, &e.Shadow, &e.Amount, &e.Max); err != nil {
 			return nil, err
 		}
 		e.Ends = time.Unix(ends, 0).UTC()
@@ -144,7 +152,7 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 // Reset implements [counter.Store].
 func (s *Store) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
 	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
-		count, err = changed(tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant))
+		count, err = changed(tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant, filter.Split))
 		return err
 	})
 	return count, err

@@ -50,7 +50,7 @@ func Open(state string, trust func() *tls.Config, charging bool, logger *slog.Lo
 	}
 	database, err := sqlite.Open(filepath.Join(state, "gavel.db"), time.Now)
 	if err == nil && database.Upgraded {
-		logger.Warn("upgraded the state's format; restart any older Gavel that uses it, since that knows no blocks", "state", state)
+		logger.Warn("upgraded the state's format; restart any older Gavel that uses it", "state", state)
 	}
 	return database, err
 }

@@ -20,7 +20,7 @@ func charge(name string, amount, most counter.Amount) counter.Charge {
 func (f *fixture) expect(fits bool, charges ...counter.Charge) string {
 	f.t.Helper()
 	receipt := rand.Text()
-	result, err := f.totals.Charge(f.t.Context(), charges, receipt)
+	result, err := f.totals.Charge(f.t.Context(), charges, counter.Marking{}, receipt)
 	if f.check(err); result.Fits != fits {
 		f.t.Fatalf("%+v: got %+v", charges, result)
 	}
@@ -32,9 +32,15 @@ var kept, refunded, unknown = counter.Settled{Found: true}, counter.Settled{Foun
 func (f *fixture) settle(receipt string, release counter.Release, want counter.Settled) {
 	f.t.Helper()
 	settled, err := f.totals.Settle(f.t.Context(), []counter.Settlement{{Receipt: receipt, Release: release}})
-	if f.check(err); !slices.Equal(settled, []counter.Settled{want}) {
+	if f.check(err); !f.settledNow(settled, want) {
 		f.t.Fatalf("releasing %s gave %+v, want %+v", release, settled, want)
 	}
+}
+
+func (f *fixture) settledNow(got []counter.Settled, want ...counter.Settled) bool {
+	return slices.EqualFunc(got, want, func(got, want counter.Settled) bool {
+		return got.Found == want.Found && got.Refunded == want.Refunded && got.At.Equal(f.now())
+	})
 }
 
 var totalsSuite = map[string]func(f *fixture){
@@ -44,7 +50,7 @@ var totalsSuite = map[string]func(f *fixture){
 		f.expect(false, charge("a", 1, 2))
 	},
 	"a dry run charges nothing": func(f *fixture) {
-		_, err := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 1)}, "")
+		_, err := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 1)}, counter.Marking{}, "")
 		f.check(err)
 		f.expect(true, charge("a", 1, 1))
 	},
@@ -87,7 +93,7 @@ var totalsSuite = map[string]func(f *fixture){
 		f.settle(first, counter.ReleaseNone, kept)
 		f.settle(first, counter.ReleaseAll, unknown)
 		twice := counter.Settlement{Receipt: second, Release: counter.ReleaseAll}
-		if settled, err := f.totals.Settle(f.t.Context(), []counter.Settlement{twice, twice}); !slices.Equal(settled, []counter.Settled{refunded, unknown}) {
+		if settled, err := f.totals.Settle(f.t.Context(), []counter.Settlement{twice, twice}); !f.settledNow(settled, refunded, unknown) {
 			f.t.Errorf("got %+v, %v", settled, err)
 		}
 		f.expect(false, charge("a", 2, 2))
@@ -121,7 +127,7 @@ var totalsSuite = map[string]func(f *fixture){
 			for _, window := range []counter.Window{"second", "minute", "hour", "day", "week", "month", "7", "1000000000"} {
 				c := charge(moment, 1, 1)
 				c.Window = window
-				result, err := f.totals.Charge(f.t.Context(), []counter.Charge{c}, rand.Text())
+				result, err := f.totals.Charge(f.t.Context(), []counter.Charge{c}, counter.Marking{}, rand.Text())
 				f.check(err)
 				if want, _ := window.End(now); !result.Totals[0].Ends.Equal(want) || !result.Now.Equal(now) {
 					f.t.Errorf("%s at %s: got %+v, want %v", window, moment, result, want)
@@ -161,7 +167,7 @@ var totalsSuite = map[string]func(f *fixture){
 		var callers sync.WaitGroup
 		for range 300 {
 			callers.Go(func() {
-				if result, _ := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 200)}, rand.Text()); result.Fits {
+				if result, _ := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 200)}, counter.Marking{}, rand.Text()); result.Fits {
 					admitted.Add(1)
 				}
 			})
@@ -191,9 +197,9 @@ type counting struct {
 	charges int
 }
 
-func (c *counting) Charge(ctx context.Context, charges []counter.Charge, receipt string) (counter.Result, error) {
+func (c *counting) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (counter.Result, error) {
 	c.charges++
-	return c.Store.Charge(ctx, charges, receipt)
+	return c.Store.Charge(ctx, charges, marking, receipt)
 }
 
 func TestCacheRefusesFromMemoryAndNeverAllows(t *testing.T) {
@@ -203,7 +209,7 @@ func TestCacheRefusesFromMemoryAndNeverAllows(t *testing.T) {
 	f.totals = counter.WithCache(behind, f.now)
 
 	f.expect(true, charge("a", 1, 2))
-	_, err := shared.Charge(t.Context(), []counter.Charge{charge("a", 1, 2)}, "other")
+	_, err := shared.Charge(t.Context(), []counter.Charge{charge("a", 1, 2)}, counter.Marking{}, "other")
 	f.check(err)
 	for range 100 {
 		f.expect(false, charge("a", 1, 2))

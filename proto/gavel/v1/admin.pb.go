@@ -30,7 +30,9 @@ type CounterFilter struct {
 	// The server. Totals of scope "policy" and "global" have none.
 	Server string `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
 	// The grant. Only totals of scope "grant" and "session" have one.
-	Grant         string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	Grant string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The key. Only totals of Rego's limits may have one.
+	Key           string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -82,6 +84,13 @@ func (x *CounterFilter) GetServer() string {
 func (x *CounterFilter) GetGrant() string {
 	if x != nil {
 		return x.Grant
+	}
+	return ""
+}
+
+func (x *CounterFilter) GetKey() string {
+	if x != nil {
+		return x.Key
 	}
 	return ""
 }
@@ -200,7 +209,11 @@ type Counter struct {
 	// The max of the limit that last charged it, as an exact decimal.
 	Max string `protobuf:"bytes,9,opt,name=max,proto3" json:"max,omitempty"`
 	// When this window ends.
-	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	ResetsAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	// The key that splits the total, if it has one.
+	Key string `protobuf:"bytes,11,opt,name=key,proto3" json:"key,omitempty"`
+	// Whether the total is that of policies in shadow mode.
+	Shadow        bool `protobuf:"varint,12,opt,name=shadow,proto3" json:"shadow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +316,20 @@ func (x *Counter) GetResetsAt() *timestamppb.Timestamp {
 		return x.ResetsAt
 	}
 	return nil
+}
+
+func (x *Counter) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Counter) GetShadow() bool {
+	if x != nil {
+		return x.Shadow
+	}
+	return false
 }
 
 // ResetCountersRequest selects the totals to reset.
@@ -421,7 +448,9 @@ type ListDecisionsRequest struct {
 	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The position of an earlier response. If it is set, the response has the next decisions that
 	// reached the store after that one, and limit has no effect. A decision may come twice.
-	After         *uint64 `protobuf:"varint,6,opt,name=after,proto3,oneof" json:"after,omitempty"`
+	After *uint64 `protobuf:"varint,6,opt,name=after,proto3,oneof" json:"after,omitempty"`
+	// Only the decisions of policies in shadow mode. Effect is then compared with their shadow_effect.
+	Shadow        bool `protobuf:"varint,7,opt,name=shadow,proto3" json:"shadow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +525,13 @@ func (x *ListDecisionsRequest) GetAfter() uint64 {
 		return *x.After
 	}
 	return 0
+}
+
+func (x *ListDecisionsRequest) GetShadow() bool {
+	if x != nil {
+		return x.Shadow
+	}
+	return false
 }
 
 // ListDecisionsResponse holds log entries.
@@ -1021,19 +1057,341 @@ func (x *ListBlocksResponse) GetBlocks() []*Block {
 	return nil
 }
 
+// MarkFilter selects the marks that match every field that is set.
+type MarkFilter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The grant that carries the mark.
+	Grant string `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The mark's name.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkFilter) Reset() {
+	*x = MarkFilter{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkFilter) ProtoMessage() {}
+
+func (x *MarkFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkFilter.ProtoReflect.Descriptor instead.
+func (*MarkFilter) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *MarkFilter) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *MarkFilter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// Mark is something that a policy's Rego has noted about a grant.
+type Mark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The grant that carries it, on every server.
+	Grant string `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Its name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// When it ends, unless a call renews it.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Whether a policy in shadow mode set it. Only such policies see it.
+	Shadow        bool `protobuf:"varint,4,opt,name=shadow,proto3" json:"shadow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Mark) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *Mark) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Mark) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Mark) GetShadow() bool {
+	if x != nil {
+		return x.Shadow
+	}
+	return false
+}
+
+// ListMarksRequest selects marks.
+type ListMarksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset selects all.
+	Filter        *MarkFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMarksRequest) Reset() {
+	*x = ListMarksRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMarksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMarksRequest) ProtoMessage() {}
+
+func (x *ListMarksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMarksRequest.ProtoReflect.Descriptor instead.
+func (*ListMarksRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListMarksRequest) GetFilter() *MarkFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// ListMarksResponse holds marks.
+type ListMarksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The marks, sorted by grant and name.
+	Marks         []*Mark `protobuf:"bytes,1,rep,name=marks,proto3" json:"marks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMarksResponse) Reset() {
+	*x = ListMarksResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMarksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMarksResponse) ProtoMessage() {}
+
+func (x *ListMarksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMarksResponse.ProtoReflect.Descriptor instead.
+func (*ListMarksResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListMarksResponse) GetMarks() []*Mark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+// ClearMarksRequest selects the marks to clear.
+type ClearMarksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which marks.
+	Filter *MarkFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Must be true if, and only if, the filter is empty.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearMarksRequest) Reset() {
+	*x = ClearMarksRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearMarksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearMarksRequest) ProtoMessage() {}
+
+func (x *ClearMarksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearMarksRequest.ProtoReflect.Descriptor instead.
+func (*ClearMarksRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ClearMarksRequest) GetFilter() *MarkFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ClearMarksRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+// ClearMarksResponse says what was cleared.
+type ClearMarksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many marks were cleared.
+	Count         int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearMarksResponse) Reset() {
+	*x = ClearMarksResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearMarksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearMarksResponse) ProtoMessage() {}
+
+func (x *ClearMarksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearMarksResponse.ProtoReflect.Descriptor instead.
+func (*ClearMarksResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ClearMarksResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 var File_gavel_v1_admin_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x14gavel/v1/admin.proto\x12\bgavel.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n" +
+	"\x14gavel/v1/admin.proto\x12\bgavel.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"i\n" +
 	"\rCounterFilter\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\tR\acounter\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x14\n" +
-	"\x05grant\x18\x03 \x01(\tR\x05grant\"F\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\"F\n" +
 	"\x13ListCountersRequest\x12/\n" +
 	"\x06filter\x18\x01 \x01(\v2\x17.gavel.v1.CounterFilterR\x06filter\"E\n" +
 	"\x14ListCountersResponse\x12-\n" +
-	"\bcounters\x18\x01 \x03(\v2\x11.gavel.v1.CounterR\bcounters\"\x92\x02\n" +
+	"\bcounters\x18\x01 \x03(\v2\x11.gavel.v1.CounterR\bcounters\"\xbc\x02\n" +
 	"\aCounter\x12\x18\n" +
 	"\acounter\x18\x01 \x01(\tR\acounter\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x16\n" +
@@ -1045,19 +1403,22 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\x05total\x18\b \x01(\tR\x05total\x12\x10\n" +
 	"\x03max\x18\t \x01(\tR\x03max\x127\n" +
 	"\tresets_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\"Y\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x12\x10\n" +
+	"\x03key\x18\v \x01(\tR\x03key\x12\x16\n" +
+	"\x06shadow\x18\f \x01(\bR\x06shadow\"Y\n" +
 	"\x14ResetCountersRequest\x12/\n" +
 	"\x06filter\x18\x01 \x01(\v2\x17.gavel.v1.CounterFilterR\x06filter\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"-\n" +
 	"\x15ResetCountersResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\xab\x01\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\xc3\x01\n" +
 	"\x14ListDecisionsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x12\n" +
 	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x19\n" +
-	"\x05after\x18\x06 \x01(\x04H\x00R\x05after\x88\x01\x01B\b\n" +
+	"\x05after\x18\x06 \x01(\x04H\x00R\x05after\x88\x01\x01\x12\x16\n" +
+	"\x06shadow\x18\a \x01(\bR\x06shadowB\b\n" +
 	"\x06_after\"\xda\x01\n" +
 	"\x15ListDecisionsResponse\x12!\n" +
 	"\fentries_json\x18\x01 \x03(\tR\ventriesJson\x12)\n" +
@@ -1090,7 +1451,26 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\aremoved\x18\x01 \x01(\bR\aremoved\"\x13\n" +
 	"\x11ListBlocksRequest\"=\n" +
 	"\x12ListBlocksResponse\x12'\n" +
-	"\x06blocks\x18\x01 \x03(\v2\x0f.gavel.v1.BlockR\x06blocks2\xc4\x03\n" +
+	"\x06blocks\x18\x01 \x03(\v2\x0f.gavel.v1.BlockR\x06blocks\"6\n" +
+	"\n" +
+	"MarkFilter\x12\x14\n" +
+	"\x05grant\x18\x01 \x01(\tR\x05grant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x83\x01\n" +
+	"\x04Mark\x12\x14\n" +
+	"\x05grant\x18\x01 \x01(\tR\x05grant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x16\n" +
+	"\x06shadow\x18\x04 \x01(\bR\x06shadow\"@\n" +
+	"\x10ListMarksRequest\x12,\n" +
+	"\x06filter\x18\x01 \x01(\v2\x14.gavel.v1.MarkFilterR\x06filter\"9\n" +
+	"\x11ListMarksResponse\x12$\n" +
+	"\x05marks\x18\x01 \x03(\v2\x0e.gavel.v1.MarkR\x05marks\"S\n" +
+	"\x11ClearMarksRequest\x12,\n" +
+	"\x06filter\x18\x01 \x01(\v2\x14.gavel.v1.MarkFilterR\x06filter\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"*\n" +
+	"\x12ClearMarksResponse\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count2\xd3\x04\n" +
 	"\fAdminService\x12M\n" +
 	"\fListCounters\x12\x1d.gavel.v1.ListCountersRequest\x1a\x1e.gavel.v1.ListCountersResponse\x12P\n" +
 	"\rResetCounters\x12\x1e.gavel.v1.ResetCountersRequest\x1a\x1f.gavel.v1.ResetCountersResponse\x12P\n" +
@@ -1098,7 +1478,10 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\x05Block\x12\x16.gavel.v1.BlockRequest\x1a\x17.gavel.v1.BlockResponse\x12>\n" +
 	"\aUnblock\x12\x18.gavel.v1.UnblockRequest\x1a\x19.gavel.v1.UnblockResponse\x12G\n" +
 	"\n" +
-	"ListBlocks\x12\x1b.gavel.v1.ListBlocksRequest\x1a\x1c.gavel.v1.ListBlocksResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"ListBlocks\x12\x1b.gavel.v1.ListBlocksRequest\x1a\x1c.gavel.v1.ListBlocksResponse\x12D\n" +
+	"\tListMarks\x12\x1a.gavel.v1.ListMarksRequest\x1a\x1b.gavel.v1.ListMarksResponse\x12G\n" +
+	"\n" +
+	"ClearMarks\x12\x1b.gavel.v1.ClearMarksRequest\x1a\x1c.gavel.v1.ClearMarksResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_admin_proto_rawDescOnce sync.Once
@@ -1112,7 +1495,7 @@ func file_gavel_v1_admin_proto_rawDescGZIP() []byte {
 	return file_gavel_v1_admin_proto_rawDescData
 }
 
-var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_gavel_v1_admin_proto_goTypes = []any{
 	(*CounterFilter)(nil),         // 0: gavel.v1.CounterFilter
 	(*ListCountersRequest)(nil),   // 1: gavel.v1.ListCountersRequest
@@ -1130,36 +1513,50 @@ var file_gavel_v1_admin_proto_goTypes = []any{
 	(*UnblockResponse)(nil),       // 13: gavel.v1.UnblockResponse
 	(*ListBlocksRequest)(nil),     // 14: gavel.v1.ListBlocksRequest
 	(*ListBlocksResponse)(nil),    // 15: gavel.v1.ListBlocksResponse
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*MarkFilter)(nil),            // 16: gavel.v1.MarkFilter
+	(*Mark)(nil),                  // 17: gavel.v1.Mark
+	(*ListMarksRequest)(nil),      // 18: gavel.v1.ListMarksRequest
+	(*ListMarksResponse)(nil),     // 19: gavel.v1.ListMarksResponse
+	(*ClearMarksRequest)(nil),     // 20: gavel.v1.ClearMarksRequest
+	(*ClearMarksResponse)(nil),    // 21: gavel.v1.ClearMarksResponse
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_gavel_v1_admin_proto_depIdxs = []int32{
 	0,  // 0: gavel.v1.ListCountersRequest.filter:type_name -> gavel.v1.CounterFilter
 	3,  // 1: gavel.v1.ListCountersResponse.counters:type_name -> gavel.v1.Counter
-	16, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
+	22, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
 	0,  // 3: gavel.v1.ResetCountersRequest.filter:type_name -> gavel.v1.CounterFilter
 	8,  // 4: gavel.v1.Block.selector:type_name -> gavel.v1.CallSelector
-	16, // 5: gavel.v1.Block.created_at:type_name -> google.protobuf.Timestamp
+	22, // 5: gavel.v1.Block.created_at:type_name -> google.protobuf.Timestamp
 	8,  // 6: gavel.v1.BlockRequest.selector:type_name -> gavel.v1.CallSelector
 	9,  // 7: gavel.v1.BlockResponse.block:type_name -> gavel.v1.Block
 	8,  // 8: gavel.v1.UnblockRequest.selector:type_name -> gavel.v1.CallSelector
 	9,  // 9: gavel.v1.ListBlocksResponse.blocks:type_name -> gavel.v1.Block
-	1,  // 10: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
-	4,  // 11: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
-	6,  // 12: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
-	10, // 13: gavel.v1.AdminService.Block:input_type -> gavel.v1.BlockRequest
-	12, // 14: gavel.v1.AdminService.Unblock:input_type -> gavel.v1.UnblockRequest
-	14, // 15: gavel.v1.AdminService.ListBlocks:input_type -> gavel.v1.ListBlocksRequest
-	2,  // 16: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
-	5,  // 17: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
-	7,  // 18: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
-	11, // 19: gavel.v1.AdminService.Block:output_type -> gavel.v1.BlockResponse
-	13, // 20: gavel.v1.AdminService.Unblock:output_type -> gavel.v1.UnblockResponse
-	15, // 21: gavel.v1.AdminService.ListBlocks:output_type -> gavel.v1.ListBlocksResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	22, // 10: gavel.v1.Mark.expires_at:type_name -> google.protobuf.Timestamp
+	16, // 11: gavel.v1.ListMarksRequest.filter:type_name -> gavel.v1.MarkFilter
+	17, // 12: gavel.v1.ListMarksResponse.marks:type_name -> gavel.v1.Mark
+	16, // 13: gavel.v1.ClearMarksRequest.filter:type_name -> gavel.v1.MarkFilter
+	1,  // 14: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
+	4,  // 15: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
+	6,  // 16: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
+	10, // 17: gavel.v1.AdminService.Block:input_type -> gavel.v1.BlockRequest
+	12, // 18: gavel.v1.AdminService.Unblock:input_type -> gavel.v1.UnblockRequest
+	14, // 19: gavel.v1.AdminService.ListBlocks:input_type -> gavel.v1.ListBlocksRequest
+	18, // 20: gavel.v1.AdminService.ListMarks:input_type -> gavel.v1.ListMarksRequest
+	20, // 21: gavel.v1.AdminService.ClearMarks:input_type -> gavel.v1.ClearMarksRequest
+	2,  // 22: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
+	5,  // 23: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
+	7,  // 24: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
+	11, // 25: gavel.v1.AdminService.Block:output_type -> gavel.v1.BlockResponse
+	13, // 26: gavel.v1.AdminService.Unblock:output_type -> gavel.v1.UnblockResponse
+	15, // 27: gavel.v1.AdminService.ListBlocks:output_type -> gavel.v1.ListBlocksResponse
+	19, // 28: gavel.v1.AdminService.ListMarks:output_type -> gavel.v1.ListMarksResponse
+	21, // 29: gavel.v1.AdminService.ClearMarks:output_type -> gavel.v1.ClearMarksResponse
+	22, // [22:30] is the sub-list for method output_type
+	14, // [14:22] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_admin_proto_init() }
@@ -1174,7 +1571,7 @@ func file_gavel_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_admin_proto_rawDesc), len(file_gavel_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	AdminService_Block_FullMethodName         = "/gavel.v1.AdminService/Block"
 	AdminService_Unblock_FullMethodName       = "/gavel.v1.AdminService/Unblock"
 	AdminService_ListBlocks_FullMethodName    = "/gavel.v1.AdminService/ListBlocks"
+	AdminService_ListMarks_FullMethodName     = "/gavel.v1.AdminService/ListMarks"
+	AdminService_ClearMarks_FullMethodName    = "/gavel.v1.AdminService/ClearMarks"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -48,6 +50,10 @@ type AdminServiceClient interface {
 	Unblock(ctx context.Context, in *UnblockRequest, opts ...grpc.CallOption) (*UnblockResponse, error)
 	// ListBlocks returns the blocks in force.
 	ListBlocks(ctx context.Context, in *ListBlocksRequest, opts ...grpc.CallOption) (*ListBlocksResponse, error)
+	// ListMarks returns the marks that grants carry.
+	ListMarks(ctx context.Context, in *ListMarksRequest, opts ...grpc.CallOption) (*ListMarksResponse, error)
+	// ClearMarks takes marks off grants, on every replica at once.
+	ClearMarks(ctx context.Context, in *ClearMarksRequest, opts ...grpc.CallOption) (*ClearMarksResponse, error)
 }
 
 type adminServiceClient struct {
@@ -118,6 +124,26 @@ func (c *adminServiceClient) ListBlocks(ctx context.Context, in *ListBlocksReque
 	return out, nil
 }
 
+func (c *adminServiceClient) ListMarks(ctx context.Context, in *ListMarksRequest, opts ...grpc.CallOption) (*ListMarksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListMarksResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListMarks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ClearMarks(ctx context.Context, in *ClearMarksRequest, opts ...grpc.CallOption) (*ClearMarksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearMarksResponse)
+	err := c.cc.Invoke(ctx, AdminService_ClearMarks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -139,6 +165,10 @@ type AdminServiceServer interface {
 	Unblock(context.Context, *UnblockRequest) (*UnblockResponse, error)
 	// ListBlocks returns the blocks in force.
 	ListBlocks(context.Context, *ListBlocksRequest) (*ListBlocksResponse, error)
+	// ListMarks returns the marks that grants carry.
+	ListMarks(context.Context, *ListMarksRequest) (*ListMarksResponse, error)
+	// ClearMarks takes marks off grants, on every replica at once.
+	ClearMarks(context.Context, *ClearMarksRequest) (*ClearMarksResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -166,6 +196,12 @@ func (UnimplementedAdminServiceServer) Unblock(context.Context, *UnblockRequest)
 }
 func (UnimplementedAdminServiceServer) ListBlocks(context.Context, *ListBlocksRequest) (*ListBlocksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListBlocks not implemented")
+}
+func (UnimplementedAdminServiceServer) ListMarks(context.Context, *ListMarksRequest) (*ListMarksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListMarks not implemented")
+}
+func (UnimplementedAdminServiceServer) ClearMarks(context.Context, *ClearMarksRequest) (*ClearMarksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearMarks not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -296,6 +332,42 @@ func _AdminService_ListBlocks_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListMarks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListMarksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListMarks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListMarks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListMarks(ctx, req.(*ListMarksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ClearMarks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearMarksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ClearMarks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ClearMarks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ClearMarks(ctx, req.(*ClearMarksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -326,6 +398,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListBlocks",
 			Handler:    _AdminService_ListBlocks_Handler,
+		},
+		{
+			MethodName: "ListMarks",
+			Handler:    _AdminService_ListMarks_Handler,
+		},
+		{
+			MethodName: "ClearMarks",
+			Handler:    _AdminService_ClearMarks_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

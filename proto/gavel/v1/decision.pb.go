@@ -23,6 +23,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// StepOutcome is how a step went.
+type StepOutcome int32
+
+const (
+	// Not a valid outcome.
+	StepOutcome_STEP_OUTCOME_UNSPECIFIED StepOutcome = 0
+	// The call got past it.
+	StepOutcome_STEP_OUTCOME_PASSED StepOutcome = 1
+	// It admitted the tool, or gave the call a limit or a mark.
+	StepOutcome_STEP_OUTCOME_APPLIED StepOutcome = 2
+	// It refused the call.
+	StepOutcome_STEP_OUTCOME_REFUSED StepOutcome = 3
+	// An earlier step had settled the matter.
+	StepOutcome_STEP_OUTCOME_NOT_REACHED StepOutcome = 4
+)
+
+// Enum value maps for StepOutcome.
+var (
+	StepOutcome_name = map[int32]string{
+		0: "STEP_OUTCOME_UNSPECIFIED",
+		1: "STEP_OUTCOME_PASSED",
+		2: "STEP_OUTCOME_APPLIED",
+		3: "STEP_OUTCOME_REFUSED",
+		4: "STEP_OUTCOME_NOT_REACHED",
+	}
+	StepOutcome_value = map[string]int32{
+		"STEP_OUTCOME_UNSPECIFIED": 0,
+		"STEP_OUTCOME_PASSED":      1,
+		"STEP_OUTCOME_APPLIED":     2,
+		"STEP_OUTCOME_REFUSED":     3,
+		"STEP_OUTCOME_NOT_REACHED": 4,
+	}
+)
+
+func (x StepOutcome) Enum() *StepOutcome {
+	p := new(StepOutcome)
+	*p = x
+	return p
+}
+
+func (x StepOutcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StepOutcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_gavel_v1_decision_proto_enumTypes[0].Descriptor()
+}
+
+func (StepOutcome) Type() protoreflect.EnumType {
+	return &file_gavel_v1_decision_proto_enumTypes[0]
+}
+
+func (x StepOutcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StepOutcome.Descriptor instead.
+func (StepOutcome) EnumDescriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{0}
+}
+
 // Effect is what to do with a call.
 type Effect int32
 
@@ -64,11 +125,11 @@ func (x Effect) String() string {
 }
 
 func (Effect) Descriptor() protoreflect.EnumDescriptor {
-	return file_gavel_v1_decision_proto_enumTypes[0].Descriptor()
+	return file_gavel_v1_decision_proto_enumTypes[1].Descriptor()
 }
 
 func (Effect) Type() protoreflect.EnumType {
-	return &file_gavel_v1_decision_proto_enumTypes[0]
+	return &file_gavel_v1_decision_proto_enumTypes[1]
 }
 
 func (x Effect) Number() protoreflect.EnumNumber {
@@ -77,7 +138,7 @@ func (x Effect) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Effect.Descriptor instead.
 func (Effect) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{0}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{1}
 }
 
 // Reason is the cause of an effect. Values keep their meaning, and more may be added.
@@ -110,7 +171,7 @@ const (
 	Reason_REASON_LIMIT_REACHED Reason = 11
 	// The call's amount alone is above a limit's max, so waiting does not help.
 	Reason_REASON_NEVER_FITS Reason = 12
-	// The request names no tool, or one of its names is too long.
+	// The request names no tool, or one of its names or its context is too long.
 	Reason_REASON_INVALID_REQUEST Reason = 13
 	// The service failed, and the policy gave no answer. The message names the cause: the
 	// counter store, the decision log or the evaluation. The same call may pass later.
@@ -119,6 +180,11 @@ const (
 	Reason_REASON_BLOCKED Reason = 15
 	// The token is unknown or another grant's, or the grant has expired or been revoked.
 	Reason_REASON_UNAUTHENTICATED Reason = 16
+	// A deny rule of the policy's Rego holds.
+	Reason_REASON_REGO_DENY Reason = 17
+	// The policy's Rego failed on this call: a built-in's error, a conflict, a result of the wrong
+	// shape, or a second of run time.
+	Reason_REASON_REGO_FAILED Reason = 18
 )
 
 // Enum value maps for Reason.
@@ -141,6 +207,8 @@ var (
 		14: "REASON_UNAVAILABLE",
 		15: "REASON_BLOCKED",
 		16: "REASON_UNAUTHENTICATED",
+		17: "REASON_REGO_DENY",
+		18: "REASON_REGO_FAILED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -160,6 +228,8 @@ var (
 		"REASON_UNAVAILABLE":       14,
 		"REASON_BLOCKED":           15,
 		"REASON_UNAUTHENTICATED":   16,
+		"REASON_REGO_DENY":         17,
+		"REASON_REGO_FAILED":       18,
 	}
 )
 
@@ -174,11 +244,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_gavel_v1_decision_proto_enumTypes[1].Descriptor()
+	return file_gavel_v1_decision_proto_enumTypes[2].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_gavel_v1_decision_proto_enumTypes[1]
+	return &file_gavel_v1_decision_proto_enumTypes[2]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -187,7 +257,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{1}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
 }
 
 // Outcome is how an allowed call ended.
@@ -247,11 +317,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_gavel_v1_decision_proto_enumTypes[2].Descriptor()
+	return file_gavel_v1_decision_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_gavel_v1_decision_proto_enumTypes[2]
+	return &file_gavel_v1_decision_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -260,7 +330,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3}
 }
 
 // DecideRequest describes one tool call. Each name may be up to 1,024 bytes long.
@@ -280,7 +350,13 @@ type DecideRequest struct {
 	// Give the answer that the call would get, but charge and log nothing.
 	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The caller's token, in place of its name. If grant is set too, it must be the token's.
-	Token         string `protobuf:"bytes,7,opt,name=token,proto3" json:"token,omitempty"`
+	Token string `protobuf:"bytes,7,opt,name=token,proto3" json:"token,omitempty"`
+	// What the gateway knows of the call, such as a laptop's project folder. It is input.context to
+	// the policy's Rego. Up to 64 entries, each of up to 4,096 bytes with its key.
+	Context map[string]string `protobuf:"bytes,8,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Fill in the response's steps. They show the policy's values and data, so with an access file
+	// this needs an admin key.
+	Explain       bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -364,6 +440,20 @@ func (x *DecideRequest) GetToken() string {
 	return ""
 }
 
+func (x *DecideRequest) GetContext() map[string]string {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *DecideRequest) GetExplain() bool {
+	if x != nil {
+		return x.Explain
+	}
+	return false
+}
+
 // DecideResponse is the answer to one call.
 type DecideResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -392,7 +482,16 @@ type DecideResponse struct {
 	Grant string `protobuf:"bytes,11,opt,name=grant,proto3" json:"grant,omitempty"`
 	// Set if this replica has lately been unable to read the store, and so may not know of a new
 	// block. If there is another replica, prefer its answer.
-	BlocksStale   bool `protobuf:"varint,12,opt,name=blocks_stale,json=blocksStale,proto3" json:"blocks_stale,omitempty"`
+	BlocksStale bool `protobuf:"varint,12,opt,name=blocks_stale,json=blocksStale,proto3" json:"blocks_stale,omitempty"`
+	// Set if the policy is in shadow mode, to the effect that it would have had. The call is then
+	// allowed, and rule, message, retry_after, limits and marks are those of that other answer.
+	ShadowEffect Effect `protobuf:"varint,13,opt,name=shadow_effect,json=shadowEffect,proto3,enum=gavel.v1.Effect" json:"shadow_effect,omitempty"`
+	// The reason of shadow_effect.
+	ShadowReason Reason `protobuf:"varint,14,opt,name=shadow_reason,json=shadowReason,proto3,enum=gavel.v1.Reason" json:"shadow_reason,omitempty"`
+	// The marks that the call gives its grant, or in a dry run would give.
+	Marks []string `protobuf:"bytes,15,rep,name=marks,proto3" json:"marks,omitempty"`
+	// How the answer came about, in the order of the steps, if the request has explain. It is for people.
+	Steps         []*Step `protobuf:"bytes,16,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +610,126 @@ func (x *DecideResponse) GetBlocksStale() bool {
 	return false
 }
 
+func (x *DecideResponse) GetShadowEffect() Effect {
+	if x != nil {
+		return x.ShadowEffect
+	}
+	return Effect_EFFECT_UNSPECIFIED
+}
+
+func (x *DecideResponse) GetShadowReason() Reason {
+	if x != nil {
+		return x.ShadowReason
+	}
+	return Reason_REASON_UNSPECIFIED
+}
+
+func (x *DecideResponse) GetMarks() []string {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *DecideResponse) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+// Step is one check of a call.
+type Step struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is checked: "caller", "hide", "admission", "action", "arguments", "require", "deny_if",
+	// "deny", "limit", "marks", or "failure" for one that could not be made. More may be added.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How it went.
+	Outcome StepOutcome `protobuf:"varint,2,opt,name=outcome,proto3,enum=gavel.v1.StepOutcome" json:"outcome,omitempty"`
+	// The rule's place, such as "/tools/refund/deny_if/0" or "/rego/deny". Empty if no rule is involved.
+	Place string `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	// The rule's file, relative to the policy's folder.
+	File string `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`
+	// The rule's line, counting from 1.
+	Line uint32 `protobuf:"varint,5,opt,name=line,proto3" json:"line,omitempty"`
+	// What was compared, a line for each comparison.
+	Details       []string `protobuf:"bytes,6,rep,name=details,proto3" json:"details,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Step) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Step) GetOutcome() StepOutcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return StepOutcome_STEP_OUTCOME_UNSPECIFIED
+}
+
+func (x *Step) GetPlace() string {
+	if x != nil {
+		return x.Place
+	}
+	return ""
+}
+
+func (x *Step) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *Step) GetLine() uint32 {
+	if x != nil {
+		return x.Line
+	}
+	return 0
+}
+
+func (x *Step) GetDetails() []string {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
 // LimitStatus is where one limit stands: after the call if it was charged, else without it.
 type LimitStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -527,14 +746,16 @@ type LimitStatus struct {
 	// What is left in this window, as an exact decimal.
 	Remaining string `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	// When this window ends.
-	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	ResetsAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	// The key that splits the total, if the limit is Rego's and has one.
+	Key           string `protobuf:"bytes,8,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LimitStatus) Reset() {
 	*x = LimitStatus{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	mi := &file_gavel_v1_decision_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +767,7 @@ func (x *LimitStatus) String() string {
 func (*LimitStatus) ProtoMessage() {}
 
 func (x *LimitStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[2]
+	mi := &file_gavel_v1_decision_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +780,7 @@ func (x *LimitStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitStatus.ProtoReflect.Descriptor instead.
 func (*LimitStatus) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{2}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *LimitStatus) GetRule() string {
@@ -611,6 +832,13 @@ func (x *LimitStatus) GetResetsAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *LimitStatus) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
 // FilterToolsRequest holds one page of a server's tools.
 type FilterToolsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -628,7 +856,7 @@ type FilterToolsRequest struct {
 
 func (x *FilterToolsRequest) Reset() {
 	*x = FilterToolsRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[3]
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +868,7 @@ func (x *FilterToolsRequest) String() string {
 func (*FilterToolsRequest) ProtoMessage() {}
 
 func (x *FilterToolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[3]
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +881,7 @@ func (x *FilterToolsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterToolsRequest.ProtoReflect.Descriptor instead.
 func (*FilterToolsRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FilterToolsRequest) GetServer() string {
@@ -695,7 +923,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +935,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +948,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Tool) GetName() string {
@@ -745,7 +973,7 @@ type FilterToolsResponse struct {
 
 func (x *FilterToolsResponse) Reset() {
 	*x = FilterToolsResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	mi := &file_gavel_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +985,7 @@ func (x *FilterToolsResponse) String() string {
 func (*FilterToolsResponse) ProtoMessage() {}
 
 func (x *FilterToolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	mi := &file_gavel_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +998,7 @@ func (x *FilterToolsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterToolsResponse.ProtoReflect.Descriptor instead.
 func (*FilterToolsResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{5}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FilterToolsResponse) GetTools() []*Tool {
@@ -805,7 +1033,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[6]
+	mi := &file_gavel_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +1045,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[6]
+	mi := &file_gavel_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1058,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{6}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReportRequest) GetReports() []*CallReport {
@@ -855,7 +1083,7 @@ type CallReport struct {
 
 func (x *CallReport) Reset() {
 	*x = CallReport{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[7]
+	mi := &file_gavel_v1_decision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1095,7 @@ func (x *CallReport) String() string {
 func (*CallReport) ProtoMessage() {}
 
 func (x *CallReport) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[7]
+	mi := &file_gavel_v1_decision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1108,7 @@ func (x *CallReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallReport.ProtoReflect.Descriptor instead.
 func (*CallReport) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{7}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CallReport) GetHandle() string {
@@ -917,7 +1145,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[8]
+	mi := &file_gavel_v1_decision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1157,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[8]
+	mi := &file_gavel_v1_decision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1170,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{8}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportResponse) GetAccepted() uint32 {
@@ -967,7 +1195,7 @@ type WatchPolicyRequest struct {
 
 func (x *WatchPolicyRequest) Reset() {
 	*x = WatchPolicyRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[9]
+	mi := &file_gavel_v1_decision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1207,7 @@ func (x *WatchPolicyRequest) String() string {
 func (*WatchPolicyRequest) ProtoMessage() {}
 
 func (x *WatchPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[9]
+	mi := &file_gavel_v1_decision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1220,7 @@ func (x *WatchPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPolicyRequest.ProtoReflect.Descriptor instead.
 func (*WatchPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{9}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WatchPolicyRequest) GetServer() string {
@@ -1029,7 +1257,7 @@ type WatchPolicyResponse struct {
 
 func (x *WatchPolicyResponse) Reset() {
 	*x = WatchPolicyResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[10]
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1269,7 @@ func (x *WatchPolicyResponse) String() string {
 func (*WatchPolicyResponse) ProtoMessage() {}
 
 func (x *WatchPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[10]
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1282,7 @@ func (x *WatchPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPolicyResponse.ProtoReflect.Descriptor instead.
 func (*WatchPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{10}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchPolicyResponse) GetPolicyName() string {
@@ -1086,7 +1314,7 @@ type CheckTokenRequest struct {
 
 func (x *CheckTokenRequest) Reset() {
 	*x = CheckTokenRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1326,7 @@ func (x *CheckTokenRequest) String() string {
 func (*CheckTokenRequest) ProtoMessage() {}
 
 func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1339,7 @@ func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
 func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{11}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckTokenRequest) GetServer() string {
@@ -1150,7 +1378,7 @@ type CheckTokenResponse struct {
 
 func (x *CheckTokenResponse) Reset() {
 	*x = CheckTokenResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	mi := &file_gavel_v1_decision_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1390,7 @@ func (x *CheckTokenResponse) String() string {
 func (*CheckTokenResponse) ProtoMessage() {}
 
 func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	mi := &file_gavel_v1_decision_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1403,7 @@ func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
 func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{12}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CheckTokenResponse) GetReason() Reason {
@@ -1203,7 +1431,7 @@ var File_gavel_v1_decision_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x02\n" +
 	"\rDecideRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12%\n" +
@@ -1211,7 +1439,12 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x05grant\x18\x04 \x01(\tR\x05grant\x12\x18\n" +
 	"\asession\x18\x05 \x01(\tR\asession\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05token\x18\a \x01(\tR\x05token\"\xb7\x03\n" +
+	"\x05token\x18\a \x01(\tR\x05token\x12>\n" +
+	"\acontext\x18\b \x03(\v2$.gavel.v1.DecideRequest.ContextEntryR\acontext\x12\x18\n" +
+	"\aexplain\x18\t \x01(\bR\aexplain\x1a:\n" +
+	"\fContextEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x04\n" +
 	"\x0eDecideResponse\x12(\n" +
 	"\x06effect\x18\x01 \x01(\x0e2\x10.gavel.v1.EffectR\x06effect\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x12\n" +
@@ -1228,7 +1461,18 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x06handle\x18\n" +
 	" \x01(\tR\x06handle\x12\x14\n" +
 	"\x05grant\x18\v \x01(\tR\x05grant\x12!\n" +
-	"\fblocks_stale\x18\f \x01(\bR\vblocksStale\"\xd2\x01\n" +
+	"\fblocks_stale\x18\f \x01(\bR\vblocksStale\x125\n" +
+	"\rshadow_effect\x18\r \x01(\x0e2\x10.gavel.v1.EffectR\fshadowEffect\x125\n" +
+	"\rshadow_reason\x18\x0e \x01(\x0e2\x10.gavel.v1.ReasonR\fshadowReason\x12\x14\n" +
+	"\x05marks\x18\x0f \x03(\tR\x05marks\x12$\n" +
+	"\x05steps\x18\x10 \x03(\v2\x0e.gavel.v1.StepR\x05steps\"\xa3\x01\n" +
+	"\x04Step\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
+	"\aoutcome\x18\x02 \x01(\x0e2\x15.gavel.v1.StepOutcomeR\aoutcome\x12\x14\n" +
+	"\x05place\x18\x03 \x01(\tR\x05place\x12\x12\n" +
+	"\x04file\x18\x04 \x01(\tR\x04file\x12\x12\n" +
+	"\x04line\x18\x05 \x01(\rR\x04line\x12\x18\n" +
+	"\adetails\x18\x06 \x03(\tR\adetails\"\xe4\x01\n" +
 	"\vLimitStatus\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\tR\acounter\x12\x14\n" +
@@ -1236,7 +1480,8 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x06window\x18\x04 \x01(\tR\x06window\x12\x10\n" +
 	"\x03max\x18\x05 \x01(\tR\x03max\x12\x1c\n" +
 	"\tremaining\x18\x06 \x01(\tR\tremaining\x127\n" +
-	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\"~\n" +
+	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x12\x10\n" +
+	"\x03key\x18\b \x01(\tR\x03key\"~\n" +
 	"\x12FilterToolsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12$\n" +
@@ -1273,12 +1518,18 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x12CheckTokenResponse\x12(\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05grant\x18\x03 \x01(\tR\x05grant*U\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant*\x96\x01\n" +
+	"\vStepOutcome\x12\x1c\n" +
+	"\x18STEP_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13STEP_OUTCOME_PASSED\x10\x01\x12\x18\n" +
+	"\x14STEP_OUTCOME_APPLIED\x10\x02\x12\x18\n" +
+	"\x14STEP_OUTCOME_REFUSED\x10\x03\x12\x1c\n" +
+	"\x18STEP_OUTCOME_NOT_REACHED\x10\x04*U\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fEFFECT_ALLOW\x10\x01\x12\x0f\n" +
 	"\vEFFECT_DENY\x10\x02\x12\x10\n" +
-	"\fEFFECT_LIMIT\x10\x03*\xab\x03\n" +
+	"\fEFFECT_LIMIT\x10\x03*\xd9\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_ALLOWED\x10\x01\x12\x14\n" +
@@ -1297,7 +1548,9 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x16REASON_INVALID_REQUEST\x10\r\x12\x16\n" +
 	"\x12REASON_UNAVAILABLE\x10\x0e\x12\x12\n" +
 	"\x0eREASON_BLOCKED\x10\x0f\x12\x1a\n" +
-	"\x16REASON_UNAUTHENTICATED\x10\x10*\xcc\x01\n" +
+	"\x16REASON_UNAUTHENTICATED\x10\x10\x12\x14\n" +
+	"\x10REASON_REGO_DENY\x10\x11\x12\x16\n" +
+	"\x12REASON_REGO_FAILED\x10\x12*\xcc\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_SUCCEEDED\x10\x01\x12\x16\n" +
@@ -1327,55 +1580,63 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 	return file_gavel_v1_decision_proto_rawDescData
 }
 
-var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_gavel_v1_decision_proto_goTypes = []any{
-	(Effect)(0),                   // 0: gavel.v1.Effect
-	(Reason)(0),                   // 1: gavel.v1.Reason
-	(Outcome)(0),                  // 2: gavel.v1.Outcome
-	(*DecideRequest)(nil),         // 3: gavel.v1.DecideRequest
-	(*DecideResponse)(nil),        // 4: gavel.v1.DecideResponse
-	(*LimitStatus)(nil),           // 5: gavel.v1.LimitStatus
-	(*FilterToolsRequest)(nil),    // 6: gavel.v1.FilterToolsRequest
-	(*Tool)(nil),                  // 7: gavel.v1.Tool
-	(*FilterToolsResponse)(nil),   // 8: gavel.v1.FilterToolsResponse
-	(*ReportRequest)(nil),         // 9: gavel.v1.ReportRequest
-	(*CallReport)(nil),            // 10: gavel.v1.CallReport
-	(*ReportResponse)(nil),        // 11: gavel.v1.ReportResponse
-	(*WatchPolicyRequest)(nil),    // 12: gavel.v1.WatchPolicyRequest
-	(*WatchPolicyResponse)(nil),   // 13: gavel.v1.WatchPolicyResponse
-	(*CheckTokenRequest)(nil),     // 14: gavel.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),    // 15: gavel.v1.CheckTokenResponse
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(StepOutcome)(0),              // 0: gavel.v1.StepOutcome
+	(Effect)(0),                   // 1: gavel.v1.Effect
+	(Reason)(0),                   // 2: gavel.v1.Reason
+	(Outcome)(0),                  // 3: gavel.v1.Outcome
+	(*DecideRequest)(nil),         // 4: gavel.v1.DecideRequest
+	(*DecideResponse)(nil),        // 5: gavel.v1.DecideResponse
+	(*Step)(nil),                  // 6: gavel.v1.Step
+	(*LimitStatus)(nil),           // 7: gavel.v1.LimitStatus
+	(*FilterToolsRequest)(nil),    // 8: gavel.v1.FilterToolsRequest
+	(*Tool)(nil),                  // 9: gavel.v1.Tool
+	(*FilterToolsResponse)(nil),   // 10: gavel.v1.FilterToolsResponse
+	(*ReportRequest)(nil),         // 11: gavel.v1.ReportRequest
+	(*CallReport)(nil),            // 12: gavel.v1.CallReport
+	(*ReportResponse)(nil),        // 13: gavel.v1.ReportResponse
+	(*WatchPolicyRequest)(nil),    // 14: gavel.v1.WatchPolicyRequest
+	(*WatchPolicyResponse)(nil),   // 15: gavel.v1.WatchPolicyResponse
+	(*CheckTokenRequest)(nil),     // 16: gavel.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),    // 17: gavel.v1.CheckTokenResponse
+	nil,                           // 18: gavel.v1.DecideRequest.ContextEntry
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
-	0,  // 0: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
-	1,  // 1: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
-	16, // 2: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
-	5,  // 3: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
-	17, // 4: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
-	7,  // 5: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
-	7,  // 6: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
-	10, // 7: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
-	2,  // 8: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	16, // 9: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	1,  // 10: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
-	3,  // 11: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	6,  // 12: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	9,  // 13: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	12, // 14: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	14, // 15: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
-	4,  // 16: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	8,  // 17: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	11, // 18: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	13, // 19: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	15, // 20: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	18, // 0: gavel.v1.DecideRequest.context:type_name -> gavel.v1.DecideRequest.ContextEntry
+	1,  // 1: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
+	2,  // 2: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
+	19, // 3: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
+	7,  // 4: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
+	1,  // 5: gavel.v1.DecideResponse.shadow_effect:type_name -> gavel.v1.Effect
+	2,  // 6: gavel.v1.DecideResponse.shadow_reason:type_name -> gavel.v1.Reason
+	6,  // 7: gavel.v1.DecideResponse.steps:type_name -> gavel.v1.Step
+	0,  // 8: gavel.v1.Step.outcome:type_name -> gavel.v1.StepOutcome
+	20, // 9: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
+	9,  // 10: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
+	9,  // 11: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
+	12, // 12: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
+	3,  // 13: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
+	19, // 14: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	2,  // 15: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	4,  // 16: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	8,  // 17: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	11, // 18: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	14, // 19: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	16, // 20: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	5,  // 21: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	10, // 22: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	13, // 23: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	15, // 24: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	17, // 25: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	21, // [21:26] is the sub-list for method output_type
+	16, // [16:21] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -1388,8 +1649,8 @@ func file_gavel_v1_decision_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   13,
+			NumEnums:      4,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

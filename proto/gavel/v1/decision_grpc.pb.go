@@ -46,8 +46,8 @@ type DecisionServiceClient interface {
 	// the outcome releases. Any replica takes it, but only from the credential that called Decide.
 	// Sending an outcome twice is harmless, so send it again after an error.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// WatchPolicy sends the policy's version at once, and again whenever it changes. It ends with an
-	// error when the caller is revoked, expires or loses its policy.
+	// WatchPolicy sends the policy's version at once, and again whenever it or the grant's labels change.
+	// It ends with an error when the caller is revoked, expires or loses its policy.
 	WatchPolicy(ctx context.Context, in *WatchPolicyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPolicyResponse], error)
 	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
 	// refused gets a response, not a gRPC error.
@@ -141,8 +141,8 @@ type DecisionServiceServer interface {
 	// the outcome releases. Any replica takes it, but only from the credential that called Decide.
 	// Sending an outcome twice is harmless, so send it again after an error.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// WatchPolicy sends the policy's version at once, and again whenever it changes. It ends with an
-	// error when the caller is revoked, expires or loses its policy.
+	// WatchPolicy sends the policy's version at once, and again whenever it or the grant's labels change.
+	// It ends with an error when the caller is revoked, expires or loses its policy.
 	WatchPolicy(*WatchPolicyRequest, grpc.ServerStreamingServer[WatchPolicyResponse]) error
 	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
 	// refused gets a response, not a gRPC error.

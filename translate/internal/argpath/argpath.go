@@ -21,6 +21,8 @@ const (
 	Key   Kind = iota // .name or ["name"]
 	Index             // [0]
 	Each              // [*]
+	// Any is every member of a list or an object. Only Rego takes such a step.
+	Any
 )
 
 // Step is one move into a value.

@@ -3,12 +3,26 @@ package argpath
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Holder is an object among the arguments, with the keys that rules read from it.
 type Holder struct {
 	Steps []Step
 	Keys  []string
+}
+
+// Clashes returns the pairs of keys that differ only in letter case.
+func (h Holder) Clashes() (pairs [][2]string) {
+	spelling := map[string]string{}
+	for _, key := range h.Keys {
+		folded := strings.ToLower(strings.ToUpper(key))
+		if other, clash := spelling[folded]; clash {
+			pairs = append(pairs, [2]string{other, key})
+		}
+		spelling[folded] = key
+	}
+	return pairs
 }
 
 // Holders returns every object that the paths step through by key, in order of first use.

@@ -42,9 +42,11 @@ func constants(policy *model.Policy) []binding {
 	hidePlace := "/hide"
 	nothingPasses := slices.ContainsFunc(policy.AllTools, model.Limit.NeverFits)
 	if policy.HideDenied {
-		hidePlace = "/hide and /hide_denied"
+		if hidePlace = "/hide and /hide_denied"; nothingPasses {
+			patterns = append(patterns, pattern.ToolName("*"))
+		}
 		for _, name := range listed {
-			if nothingPasses || policy.Tools[name].Impassable() {
+			if policy.Tools[name].Impassable() {
 				names = append(names, name)
 			}
 		}
@@ -53,14 +55,28 @@ func constants(policy *model.Policy) []binding {
 	for _, limit := range policy.AllTools {
 		limits = append(limits, limitTerm("/all_tools", limit))
 	}
-	return []binding{
+	all := []binding{
 		{"/default", "default_effect", ast.StringTerm(effect)},
 		{hidePlace, "hide_names", ast.SetTerm(stringTerms(names)...)},
 		{"/hide, the names with *", "hide_patterns", ast.ArrayTerm(stringTerms(patterns)...)},
-		{"/hide_denied, for the tools that /tools does not list", "hide_unlisted", ast.BooleanTerm(policy.HideDenied && (nothingPasses || !policy.DefaultAllow))},
+		{"/hide_denied, for the tools that /tools does not list", "hide_unlisted", ast.BooleanTerm(policy.HideDenied && !policy.DefaultAllow)},
 		{"/all_tools/limits", "all_tools_limits", ast.ArrayTerm(limits...)},
 		{"/tools", "listed", ast.SetTerm(stringTerms(listed)...)},
 	}
+	if policy.RegoDigest == "" {
+		return all
+	}
+	return append(all,
+		binding{"/rego. Give OPA those files as well as this one.", "has_rego", ast.BooleanTerm(true)},
+		binding{"A key that those files read by name may not come in another letter case.", "rego_keys", ast.ArrayTerm(keyChecks(policy.RegoReads)...)},
+	)
+}
+
+func keyChecks(paths []argpath.Path) (checks []*ast.Term) {
+	for _, holder := range argpath.Holders(paths) {
+		checks = append(checks, call("exact_keys", valuesAt(holder.Steps), ast.ArrayTerm(stringTerms(holder.Keys)...)))
+	}
+	return checks
 }
 
 // steps are a tool's rules, in the order in which they may refuse a call.
@@ -71,12 +87,8 @@ func steps(tool *model.Tool) []binding {
 	}
 
 	var checks, limits []binding
-	for i, holder := range argpath.Holders(tool.Paths()) {
-		checks = append(checks, binding{
-			"A key that these rules read may not come in another letter case.",
-			fmt.Sprintf("keys_%d", i),
-			call("exact_keys", valuesAt(holder.Steps), ast.ArrayTerm(stringTerms(holder.Keys)...)),
-		})
+	for i, check := range keyChecks(tool.Paths()) {
+		checks = append(checks, binding{"A key that these rules read may not come in another letter case.", fmt.Sprintf("keys_%d", i), check})
 	}
 	checks = append(checks, predicates(place, "require", tool.Require)...)
 	checks = append(checks, predicates(place, "deny_if", tool.DenyIf)...)
@@ -89,15 +101,7 @@ func steps(tool *model.Tool) []binding {
 func predicates(place, field string, list []model.Predicate) []binding {
 	var bindings []binding
 	for i, predicate := range list {
-		var conditions []*ast.Term
-		for _, condition := range predicate.Conditions {
-			conditions = append(conditions, conditionTerm(condition))
-		}
-		bindings = append(bindings, binding{
-			fmt.Sprintf("%s/%s/%d", place, field, i),
-			fmt.Sprintf("%s_%d", field, i),
-			call(field, ast.ArrayTerm(conditions...), ast.StringTerm(predicate.OnDeny)),
-		})
+		bindings = append(bindings, binding{fmt.Sprintf("%s/%s/%d", place, field, i), fmt.Sprintf("%s_%d", field, i), predicateTerm(field, predicate)})
 	}
 	return bindings
 }

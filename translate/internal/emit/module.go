@@ -10,11 +10,14 @@ import (
 const packageClause = "package gavel\n"
 
 // generated is the place of every node built here. OPA's compiler expects each to have one.
-var generated = &ast.Location{File: "policy.json", Row: 1, Col: 1}
+var generated = &ast.Location{Row: 1, Col: 1}
+
+// Library returns the rules that every policy shares. They are in no file, which tells their errors from a user's.
+func Library() (*ast.Module, error) { return ast.ParseModule("", packageClause+rego.Library()) }
 
 // Module returns the printed file without its tools.
 func Module(policy *model.Policy) (*ast.Module, error) {
-	module, err := ast.ParseModule("library.rego", packageClause+rego.Library())
+	module, err := Library()
 	if err != nil {
 		return nil, err
 	}

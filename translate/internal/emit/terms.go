@@ -26,11 +26,19 @@ func stringTerms(texts []string) []*ast.Term {
 	return terms
 }
 
+func predicateTerm(function string, predicate model.Predicate) *ast.Term {
+	var conditions []*ast.Term
+	for _, condition := range predicate.Conditions {
+		conditions = append(conditions, conditionTerm(condition))
+	}
+	return call(function, ast.ArrayTerm(conditions...), ast.StringTerm(predicate.OnDeny))
+}
+
 func conditionTerm(c model.Condition) *ast.Term {
 	spec := [][2]*ast.Term{
 		field("path", ast.StringTerm(c.Path.Text)),
 		field("op", ast.StringTerm(c.Op)),
-		field("value", valueTerm(c.Value)),
+		field("value", ValueTerm(c.Value)),
 	}
 	if c.Pattern != "" {
 		spec = append(spec, field("pattern", ast.StringTerm(c.Pattern)))
@@ -44,7 +52,7 @@ func conditionTerm(c model.Condition) *ast.Term {
 // valuesAt reads a path: lib.arg up to the first [*], and lib.each from each [*] to the next.
 func valuesAt(steps []argpath.Step) *ast.Term {
 	start := len(steps)
-	for start > 0 && steps[start-1].Kind != argpath.Each {
+	for start > 0 && steps[start-1].Kind != argpath.Each && steps[start-1].Kind != argpath.Any {
 		start--
 	}
 	var tail []*ast.Term
@@ -58,10 +66,19 @@ func valuesAt(steps []argpath.Step) *ast.Term {
 	if start == 0 {
 		return call("arg", ast.ArrayTerm(tail...))
 	}
-	return call("each", valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
+	function := map[argpath.Kind]string{argpath.Each: "each", argpath.Any: "any"}[steps[start-1].Kind]
+	return call(function, valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
 }
 
 func limitTerm(place string, limit model.Limit) *ast.Term {
+	if limit.IncrementFrom != nil {
+		return call("charge", valuesAt(limit.IncrementFrom.Steps), limitSpec(place, limit))
+	}
+	return limitSpec(place, limit)
+}
+
+// limitSpec has "amounts" or else "increment_from".
+func limitSpec(place string, limit model.Limit) *ast.Term {
 	spec := [][2]*ast.Term{
 		field("rule", ast.StringTerm(place+"/limits/"+limit.Counter)),
 		field("counter", ast.StringTerm(limit.Counter)),
@@ -76,8 +93,7 @@ func limitTerm(place string, limit model.Limit) *ast.Term {
 		spec = append(spec, field("on_deny", ast.StringTerm(limit.OnDeny)))
 	}
 	if from := limit.IncrementFrom; from != nil {
-		spec = append(spec, field("increment_from", ast.StringTerm(from.Text)))
-		return call("charge", valuesAt(from.Steps), ast.ObjectTerm(spec...))
+		return ast.ObjectTerm(append(spec, field("increment_from", ast.StringTerm(from.Text)))...)
 	}
 	return ast.ObjectTerm(append(spec, field("amounts", ast.ArrayTerm(decimalTerm(limit.Increment))))...)
 }
@@ -87,7 +103,8 @@ func decimalTerm(n *big.Rat) *ast.Term {
 	return ast.NewTerm(ast.Number(n.FloatString(places)))
 }
 
-func valueTerm(node *syntax.Node) *ast.Term {
+// ValueTerm returns a JSON value as Rego.
+func ValueTerm(node *syntax.Node) *ast.Term {
 	switch node.Kind {
 	case syntax.String:
 		return ast.StringTerm(node.Text)
@@ -98,13 +115,13 @@ func valueTerm(node *syntax.Node) *ast.Term {
 	case syntax.List:
 		elements := make([]*ast.Term, len(node.Elements))
 		for i, element := range node.Elements {
-			elements[i] = valueTerm(element)
+			elements[i] = ValueTerm(element)
 		}
 		return ast.ArrayTerm(elements...)
 	case syntax.Object:
 		members := make([][2]*ast.Term, len(node.Members))
 		for i, member := range node.Members {
-			members[i] = field(member.Name.Text, valueTerm(member.Value))
+			members[i] = field(member.Name.Text, ValueTerm(member.Value))
 		}
 		return ast.ObjectTerm(members...)
 	default:

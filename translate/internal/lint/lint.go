@@ -4,7 +4,6 @@ package lint
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gavel-mcp/gavel/translate/internal/argpath"
 	"github.com/gavel-mcp/gavel/translate/internal/model"
@@ -16,6 +15,7 @@ import (
 func Check(policy *model.Policy, found *syntax.Findings) {
 	hidden := hiddenBy(policy.Hide)
 	checkLimits(policy.AllTools, found)
+	checkSpellings(policy.Offsets["rego"], policy.RegoReads, found)
 	for _, tool := range policy.Tools {
 		hasRules := len(tool.Require)+len(tool.DenyIf)+len(tool.Limits) > 0
 		switch {
@@ -31,7 +31,7 @@ func Check(policy *model.Policy, found *syntax.Findings) {
 			checkPredicates(tool, found)
 			checkLimits(tool.Limits, found)
 			checkSessionOnly(tool, policy.AllTools, found)
-			checkSpellings(tool, found)
+			checkSpellings(tool.Offset, tool.Paths(), found)
 			if tool.Reason != "" {
 				found.Addf(tool.Offset, `%q is allowed, so its "reason" is never shown; did you mean to add "action": "deny"?`, tool.Name)
 			}
@@ -121,15 +121,11 @@ func checkSessionOnly(tool *model.Tool, allTools []model.Limit, found *syntax.Fi
 	}
 }
 
-func checkSpellings(tool *model.Tool, found *syntax.Findings) {
-	for _, holder := range argpath.Holders(tool.Paths()) {
-		spelling := map[string]string{}
-		for _, key := range holder.Keys {
-			folded := strings.ToLower(strings.ToUpper(key))
-			if other, clash := spelling[folded]; clash {
-				found.Addf(tool.Offset, "the rules read both %q and %q, so a call with either is refused as ambiguous", other, key)
-			}
-			spelling[folded] = key
+// checkSpellings takes the place of the tool, or of "rego".
+func checkSpellings(offset int, paths []argpath.Path, found *syntax.Findings) {
+	for _, holder := range argpath.Holders(paths) {
+		for _, pair := range holder.Clashes() {
+			found.Addf(offset, "the rules read both %q and %q, so a call with either is refused as ambiguous", pair[0], pair[1])
 		}
 	}
 }

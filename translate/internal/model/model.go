@@ -21,6 +21,16 @@ type Policy struct {
 	Hide     []string
 	AllTools []Limit
 	Tools    map[string]*Tool
+	Shadow   bool `json:",omitzero"`
+
+	// RegoFiles are the strings of "rego". RegoDigest stands for what those files hold, and RegoReads
+	// has the arguments that they read by name.
+	RegoFiles  []*syntax.Node `json:"-"`
+	RegoDigest string         `json:",omitzero"`
+	RegoReads  []argpath.Path `json:"-"`
+
+	// Offsets has the place of each field, and of each entry of Hide as "hide/NAME".
+	Offsets map[string]int `json:"-"`
 }
 
 // Tool is the rules on one tool.
@@ -32,6 +42,9 @@ type Tool struct {
 	Require []Predicate
 	DenyIf  []Predicate
 	Limits  []Limit
+	LogArgs []argpath.Path `json:",omitempty"`
+	// ActionOffset is meaningful with Deny.
+	ActionOffset int `json:"-"`
 }
 
 // Predicate holds when all its conditions are true.

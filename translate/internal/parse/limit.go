@@ -40,16 +40,13 @@ func (r reader) limit(node *syntax.Node) model.Limit {
 	f := r.object(node, LimitShape)
 	limit := model.Limit{
 		Offset:       node.Offset,
-		Counter:      r.name(f["counter"], "a counter name"),
+		Counter:      r.counter(f["counter"]),
 		Max:          r.max(f["max"]),
 		Window:       r.window(f["window"]),
 		Scope:        cmp.Or(r.keyword(f["scope"], "scope", Scopes), "grant"),
 		Increment:    cmp.Or(r.amount(f["increment"], "increment"), one),
 		RefundFailed: r.flag(f["refund_failed"], "refund_failed"),
 		OnDeny:       r.text(f["on_deny"], "on_deny"),
-	}
-	if strings.HasPrefix(limit.Counter, rateLimitPrefix) {
-		r.Addf(f["counter"].Offset, "counter names that start with %q belong to rate_limit; choose another", rateLimitPrefix)
 	}
 	if from := f["increment_from"]; from != nil {
 		if f["increment"] != nil {
@@ -58,6 +55,40 @@ func (r reader) limit(node *syntax.Node) model.Limit {
 		limit.Increment, limit.IncrementFrom = nil, new(r.path(from, "increment_from"))
 	}
 	return limit
+}
+
+func (r reader) counter(node *syntax.Node) string {
+	name := r.name(node, "a counter name")
+	if strings.HasPrefix(name, rateLimitPrefix) {
+		r.Addf(node.Offset, "counter names that start with %q belong to rate_limit; choose another", rateLimitPrefix)
+	}
+	return name
+}
+
+// RegoLimitField says what is wrong with a value that Rego writes out for a field of a limit, or returns "".
+func RegoLimitField(name, value string) string {
+	r := reader{&syntax.Findings{}}
+	node := syntax.Read([]byte(value), syntax.Document{}, &syntax.Findings{})
+	switch name {
+	case "counter":
+		r.counter(node)
+	case "max":
+		r.max(node)
+	case "window":
+		r.window(node)
+	case "scope":
+		r.keyword(node, name, Scopes)
+	case "increment":
+		r.amount(node, name)
+	case "refund_failed":
+		r.flag(node, name)
+	case "on_deny":
+		r.text(node, name)
+	}
+	if len(*r.Findings) == 0 {
+		return ""
+	}
+	return (*r.Findings)[0].Message
 }
 
 func (r reader) rateLimit(node *syntax.Node, tool string) model.Limit {

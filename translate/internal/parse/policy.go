@@ -10,11 +10,23 @@ import (
 	"github.com/gavel-mcp/gavel/translate/internal/syntax"
 )
 
+// PolicyDocument is for [syntax.Read].
+var PolicyDocument = syntax.Document{
+	Name:     "policy",
+	Empty:    `the smallest policy is {"version": "1", "default": "deny"}`,
+	YAML:     "this is YAML, as Intercept policies are; write the policy as JSON",
+	Fragment: `this is a fragment of a policy; wrap it in {"version": "1", "default": "deny", "tools": { ... }}`,
+}
+
 // Policy records every error under root. The model is meaningful only if there is none.
 func Policy(root *syntax.Node, found *syntax.Findings) *model.Policy {
 	r := reader{found}
 	if isToolsFragment(root) {
 		r.Addf(root.Offset, `this is a fragment of a policy; wrap it in "tools": {"version": "1", "default": "deny", "tools": { ... }}`)
+		return nil
+	}
+	if len(root.Members) > 0 && root.Members[0].Name.Text == "cases" {
+		r.Addf(root.Offset, `these are test cases, not a policy; run them with "gavel test"`)
 		return nil
 	}
 	f := r.object(root, PolicyShape)
@@ -27,9 +39,15 @@ func Policy(root *syntax.Node, found *syntax.Findings) *model.Policy {
 	policy := &model.Policy{
 		DefaultAllow: r.keyword(f["default"], "default", Effects) == "allow",
 		HideDenied:   r.flag(f["hide_denied"], "hide_denied"),
-		Hide:         r.hide(f["hide"]),
 		AllTools:     r.allTools(f["all_tools"]),
+		Shadow:       r.keyword(f["mode"], "mode", Modes) == "shadow",
+		RegoFiles:    r.regoFiles(f["rego"]),
+		Offsets:      map[string]int{},
 	}
+	for name, value := range f {
+		policy.Offsets[name] = value.Offset
+	}
+	policy.Hide = r.hide(f["hide"], policy.Offsets)
 	policy.Tools = r.tools(f["tools"], policy.AllTools)
 	return policy
 }
@@ -41,16 +59,33 @@ func isToolsFragment(root *syntax.Node) bool {
 	})
 }
 
-func (r reader) hide(node *syntax.Node) []string {
+func (r reader) regoFiles(node *syntax.Node) (files []*syntax.Node) {
+	elements := []*syntax.Node{node}
+	if node == nil || node.Kind != syntax.String {
+		elements = r.list(node, "rego")
+	}
+	for _, element := range elements {
+		if r.name(element, "the name of a file or folder") != "" {
+			files = append(files, element)
+		}
+	}
+	return files
+}
+
+func (r reader) hide(node *syntax.Node, offsets map[string]int) []string {
 	var names []string
 	for _, element := range r.list(node, "hide") {
 		names = append(names, r.name(element, "a tool name"))
+		offsets["hide/"+element.Text] = element.Offset
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-const maxNameLength = 1024
+const (
+	maxNameLength = 1024
+	maxLogArgs    = 64
+)
 
 // name reads the name of a tool or counter, which is matched exactly.
 func (r reader) name(node *syntax.Node, what string) string {
@@ -113,6 +148,15 @@ func (r reader) tool(member syntax.Member) *model.Tool {
 		Require: r.predicates(f["require"], "require"),
 		DenyIf:  r.predicates(f["deny_if"], "deny_if"),
 		Limits:  r.limits(f["limits"]),
+	}
+	if tool.Deny {
+		tool.ActionOffset = f["action"].Offset
+	}
+	for _, element := range r.list(f["log_args"], "log_args") {
+		tool.LogArgs = append(tool.LogArgs, r.path(element, "an entry of log_args"))
+	}
+	if len(tool.LogArgs) > maxLogArgs {
+		r.Addf(f["log_args"].Offset, "log_args may have at most %d paths", maxLogArgs)
 	}
 	if node := f["rate_limit"]; node != nil {
 		tool.Limits = append(tool.Limits, r.rateLimit(node, tool.Name))

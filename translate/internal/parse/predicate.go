@@ -101,19 +101,20 @@ func (r reader) comparable(value *syntax.Node) {
 	if value.Kind == syntax.Null {
 		r.Addf(value.Offset, `a null argument counts as absent, so null equals nothing; use "op": "exists"`)
 	}
-	r.distinctKeys(value)
+	DistinctKeys(value, r.Findings)
 }
 
-func (r reader) distinctKeys(value *syntax.Node) {
+// DistinctKeys records each name that an object repeats, at any depth.
+func DistinctKeys(value *syntax.Node, found *syntax.Findings) {
 	for _, element := range value.Elements {
-		r.distinctKeys(element)
+		DistinctKeys(element, found)
 	}
 	seen := map[string]bool{}
 	for _, member := range value.Members {
 		if seen[member.Name.Text] {
-			r.Addf(member.Name.Offset, "%q is given twice in this value; keep one", member.Name.Text)
+			found.Addf(member.Name.Offset, "%q is given twice in this value; keep one", member.Name.Text)
 		}
 		seen[member.Name.Text] = true
-		r.distinctKeys(member.Value)
+		DistinctKeys(member.Value, found)
 	}
 }

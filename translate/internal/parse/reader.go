@@ -57,7 +57,7 @@ func (r reader) object(node *syntax.Node, shape Shape) fields {
 		case slices.Contains(shape.Unsupported, name):
 			r.Addf(member.Name.Offset, "this version of Gavel does not enforce %q; remove it", name)
 		case !slices.Contains(known, name):
-			meant = append(meant, nearest(name, known))
+			meant = append(meant, Nearest(name, known))
 			r.Addf(member.Name.Offset, "unknown field %q in %s; %s", member.Name.Text, shape.Name, fixForField(name, shape))
 		case found[name] != nil:
 			r.Addf(member.Name.Offset, "%q is given twice in %s; keep one", name, shape.Name)
@@ -86,7 +86,7 @@ func fixForField(name string, shape Shape) string {
 	case shape.Name == PredicateShape.Name && slices.Contains(ConditionShape.Fields(), name):
 		return `move it into "conditions": [{ ... }]`
 	}
-	return suggest(name, shape.Fields())
+	return Suggest(name, shape.Fields())
 }
 
 func (r reader) list(node *syntax.Node, what string) []*syntax.Node {
@@ -113,21 +113,22 @@ func (r reader) keyword(node *syntax.Node, what string, choices []string) string
 	}
 	word := strings.ToLower(node.Text)
 	if !slices.Contains(choices, word) {
-		r.Addf(node.Offset, "unknown %s %q; %s", what, node.Text, suggest(word, choices))
+		r.Addf(node.Offset, "unknown %s %q; %s", what, node.Text, Suggest(word, choices))
 		return ""
 	}
 	return word
 }
 
-func suggest(word string, choices []string) string {
-	if near := nearest(word, choices); near != "" {
+// Suggest says what to write in place of a word that is none of the choices.
+func Suggest(word string, choices []string) string {
+	if near := Nearest(word, choices); near != "" {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return "use one of: " + strings.Join(choices, ", ")
 }
 
-// nearest returns the choice that word is probably a slip for, or "".
-func nearest(word string, choices []string) string {
+// Nearest returns the choice that word is probably a slip for, or "".
+func Nearest(word string, choices []string) string {
 	word = strings.TrimSpace(word)
 	if slices.Contains(choices, synonyms[word]) {
 		return synonyms[word]

@@ -18,16 +18,15 @@ func (s Shape) Fields() []string { return slices.Concat(s.Required, s.Optional) 
 // The objects of a policy. A test holds the JSON Schema to these and to the keywords.
 var (
 	PolicyShape = Shape{
-		Name:        "the policy",
-		Required:    []string{"version", "default"},
-		Optional:    []string{"hide", "hide_denied", "all_tools", "tools", "description", "$schema"},
-		Unsupported: []string{"rego", "mode"},
+		Name:     "the policy",
+		Required: []string{"version", "default"},
+		Optional: []string{"hide", "hide_denied", "all_tools", "tools", "mode", "rego", "description", "$schema"},
 	}
 	AllToolsShape = Shape{Name: "all_tools", Optional: []string{"limits"}}
 	ToolShape     = Shape{
 		Name:        "a tool",
-		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "description"},
-		Unsupported: []string{"require_approval_if", "pin", "log_args"},
+		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "log_args", "description"},
+		Unsupported: []string{"require_approval_if", "pin"},
 	}
 	PredicateShape = Shape{Name: "a predicate", Required: []string{"conditions"}, Optional: []string{"on_deny"}}
 	ConditionShape = Shape{Name: "a condition", Required: []string{"path", "op", "value"}, Optional: []string{"if_absent"}}
@@ -42,6 +41,7 @@ var (
 // The keywords of a policy.
 var (
 	Effects   = []string{"allow", "deny"}
+	Modes     = []string{"enforce", "shadow"}
 	Scopes    = []string{"grant", "session", "server", "policy", "global"}
 	Windows   = []string{"second", "minute", "hour", "day", "week", "month"}
 	Operators = []string{
@@ -56,4 +56,6 @@ var synonyms = map[string]string{
 	"<": "lt", "<=": "lte", "le": "lte", ">": "gt", ">=": "gte", "ge": "gte",
 	"nin": "not_in", "matches": "regex", "glob": "path_matches", "operator": "op",
 	"block": "deny", "permit": "allow", "message": "on_deny", "daily": "day", "s": "second", "h": "hour",
+	"audit": "shadow", "dry-run": "shadow", "dry_run": "shadow", "monitor": "shadow",
+	"arguments": "args", "effect": "expect", "steps": "calls", "tests": "cases", "at": "time", "times": "repeat",
 }

@@ -40,3 +40,22 @@ func (f *Findings) Locate(text []byte) {
 		finding.Line, finding.Column = line, column
 	}
 }
+
+// Lines has the offset of each line end of a text.
+type Lines []int32
+
+// LinesOf returns the lines of text.
+func LinesOf(text []byte) (ends Lines) {
+	for i, b := range text {
+		if b == '\n' {
+			ends = append(ends, int32(i))
+		}
+	}
+	return ends
+}
+
+// Of returns the line of an offset, counting from 1.
+func (l Lines) Of(offset int) int {
+	before, _ := slices.BinarySearch(l, int32(offset))
+	return before + 1
+}

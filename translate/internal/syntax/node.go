@@ -1,6 +1,12 @@
 // Package syntax reads JSON as people save it, into a tree that remembers where each value stood.
 package syntax
 
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
 // Kind is a JSON type. Its text completes "must be ...".
 type Kind string
 
@@ -28,4 +34,26 @@ type Node struct {
 // Member is a name and its value in an object.
 type Member struct {
 	Name, Value *Node
+}
+
+// AppendJSON writes the value out again, with any repeated names.
+func (n *Node) AppendJSON(out []byte) []byte {
+	switch n.Kind {
+	case String:
+		out, _ = jsontext.AppendQuote(out, n.Text) // Read has reported any that is not Unicode.
+		return out
+	case List:
+		out = append(out, '[')
+		for _, element := range n.Elements {
+			out = append(element.AppendJSON(out), ',')
+		}
+		return append(bytes.TrimSuffix(out, []byte(",")), ']')
+	case Object:
+		out = append(out, '{')
+		for _, member := range n.Members {
+			out = append(member.Value.AppendJSON(append(member.Name.AppendJSON(out), ':')), ',')
+		}
+		return append(bytes.TrimSuffix(out, []byte(",")), '}')
+	}
+	return append(out, n.Text...)
 }

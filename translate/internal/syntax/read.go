@@ -30,15 +30,20 @@ func Decode(file []byte) ([]byte, error) {
 	return []byte(lineEnds.Replace(text) + "\n"), err
 }
 
+// Document is a kind of file: what to say when one is empty, is YAML, or lacks its outer braces.
+type Document struct {
+	Name, Empty, YAML, Fragment string
+}
+
 // Read parses text, which may hold comments and trailing commas. It returns nil if there is no tree.
-func Read(text []byte, found *Findings) *Node {
+func Read(text []byte, kind Document, found *Findings) *Node {
 	if offset, deep := tooDeep(text); deep {
 		found.Addf(offset, "values are nested more than %d deep", maxDepth)
 		return nil
 	}
 	value, err := hujson.Parse(text)
 	if err != nil {
-		offset, message := explain(text, err)
+		offset, message := explain(text, kind, err)
 		found.Addf(offset, "%s", message)
 		return nil
 	}
@@ -120,10 +125,10 @@ func tooDeep(text []byte) (offset int, deep bool) {
 	return 0, false
 }
 
-var yamlDocument = regexp.MustCompile(`\A(\s*(#.*|---)\n)*\s*(version|description|default|hide|tools):`)
+var yamlDocument = regexp.MustCompile(`\A(\s*(#.*|---)\n)*\s*(version|description|default|hide|tools|cases):`)
 
 // explain turns the parser's error into a place and a message, with the fix where one is evident.
-func explain(text []byte, err error) (offset int, message string) {
+func explain(text []byte, kind Document, err error) (offset int, message string) {
 	// The parser gives its position only in words.
 	var line, column int
 	if _, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column); scanErr != nil {
@@ -138,15 +143,15 @@ func explain(text []byte, err error) (offset int, message string) {
 	cause := errors.Unwrap(err).Error()
 	switch {
 	case len(whole) == 0:
-		return 0, `the file is empty; the smallest policy is {"version": "1", "default": "deny"}`
+		return 0, "the file is empty; " + kind.Empty
 	case bytes.IndexByte(text, 0) >= 0:
 		return 0, "the file holds NUL bytes; save it as UTF-8"
 	case yamlDocument.Match(text):
-		return 0, "this is YAML, as Intercept policies are; write the policy as JSON"
+		return 0, kind.YAML
 	case bytes.HasPrefix(whole, []byte("```")):
-		return offset, "this is a Markdown code fence; remove the ``` lines around the policy"
+		return offset, "this is a Markdown code fence; remove the ``` lines around the " + kind.Name
 	case whole[0] == '"':
-		return 0, `this is a fragment of a policy; wrap it in {"version": "1", "default": "deny", "tools": { ... }}`
+		return 0, kind.Fragment
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return min(offset, len(bytes.TrimRight(text, " \t\n"))), "the file ends too early; a closing quote, ], } or */ is missing"
 	case strings.Contains(cause, "invalid UTF-8"):

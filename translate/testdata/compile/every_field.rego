@@ -1,4 +1,4 @@
-# Compiled by Gavel from policy version b53a3db3ccaa4ec2. Edit the policy, not this file.
+# Compiled by Gavel from policy version 54ee45081dfe3ed4. Edit the policy, not this file.
 # Try it: opa eval -d policy.rego -i call.json data.gavel.decision
 package gavel
 

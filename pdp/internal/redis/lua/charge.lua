@@ -1,7 +1,9 @@
--- KEYS: the format, the receipts, their order, then a total for each charge.
--- ARGV: the time, the receipt (empty for a dry run), the most receipts to keep, then for each charge:
--- its window's length (0 for a month) and origin, amount, max, max less amount, and refund_failed.
--- Returns whether all fit, the time in seconds and microseconds, then each total and its end.
+-- KEYS: the format, the receipts, their order, the grant's marks, then a total for each charge.
+-- ARGV: the time, the receipt (empty for a dry run), the most receipts to keep, the marking (JSON, or
+-- empty for none), then for each charge: its window's length (0 for a month) and origin, amount, max,
+-- max less amount, and refund_failed.
+-- Returns 1 if all fit, 0 if not, or a counter.Hindrance negated; the time in seconds and microseconds;
+-- then each total and its end.
 --
 -- Amounts have up to 19 digits and Lua's numbers are doubles, so amounts stay text here.
 local DAY = 86400
@@ -26,9 +28,41 @@ local function at_most(total, room)
   return room:sub(1, 1) ~= '-' and (#total < #room or #total == #room and total <= room)
 end
 
+local instant, marking = now * 1000000 + micros, ARGV[4] ~= '' and cjson.decode(ARGV[4])
+
+local function hindrance()
+  local live = redis.call('ZRANGEBYSCORE', KEYS[4], '(' .. digits(instant), '+inf')
+  local carried, count = {}, #live
+  for _, name in ipairs(live) do
+    carried[name] = true
+  end
+  local changed = marking.assumes and #marking.assumed ~= #live
+  for _, name in ipairs(marking.assumed) do
+    changed = changed or not carried[name]
+  end
+  for name in pairs(marking.set) do
+    count = count + (carried[name] and 0 or 1)
+  end
+  return changed and '-1' or count > marking.most and '-2'
+end
+
+local function set_marks()
+  redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', digits(instant))
+  for name, seconds in pairs(marking.set) do
+    redis.call('ZADD', KEYS[4], 'GT', digits(instant + seconds * 1000000), name)
+  end
+  local last = redis.call('ZRANGE', KEYS[4], -1, -1, 'WITHSCORES')[2]
+  redis.call('EXPIRE', KEYS[4], digits(math.ceil((tonumber(last) - instant) / 1000000) + 60))
+end
+
+local hindered = marking and hindrance()
+if hindered then
+  return { hindered, digits(now), digits(micros) }
+end
+
 local charges, fits = {}, true
-for i = 4, #KEYS do
-  local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 20, 6 * i - 15)
+for i = 5, #KEYS do
+  local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 25, 6 * i - 20)
   local c = { key = KEYS[i], length = tonumber(length), amount = amount, max = max, refund_failed = refund_failed }
   local ends, total, generation = unpack(redis.call('HMGET', c.key, 'ends', 'total', 'generation'))
   -- If the clock has been set back, the later window goes on.
@@ -41,7 +75,13 @@ for i = 4, #KEYS do
   table.insert(charges, c)
 end
 
-if fits and receipt ~= '' then
+local writes = fits and receipt ~= ''
+if writes and marking and next(marking.set) then
+  -- A server that is out of memory refuses only a script's first write, and only one that adds data.
+  redis.call('SET', KEYS[1], '1')
+  set_marks()
+end
+if writes and #charges > 0 then
   mark_format()
   local record = {}
   for _, c in ipairs(charges) do
@@ -58,7 +98,7 @@ if fits and receipt ~= '' then
     table.insert(record, { c.key, c.generation, c.amount, c.refund_failed })
   end
   redis.call('HSET', KEYS[2], receipt, cjson.encode(record))
-  redis.call('ZADD', KEYS[3], digits(now * 1000000 + micros), receipt)
+  redis.call('ZADD', KEYS[3], digits(instant), receipt)
   if redis.call('ZCARD', KEYS[3]) > tonumber(ARGV[3]) then
     redis.call('HDEL', KEYS[2], redis.call('ZPOPMIN', KEYS[3])[1])
   end

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// Finding is how one rule stands toward a call, whether or not the order gets as far as that rule.
+type Finding struct {
+	// Field is a field of the JSON, as in [translate.Rule], or else "rego/" and the name of a rule.
+	Field, Place string
+	// File is empty for the JSON.
+	File string
+	Line int
+	// Holds is set for an entry of hide that matches, a default of allow, a predicate that refuses,
+	// and a definition in Rego that gave a value. Skipped is set for a definition that was not tried.
+	Holds, Skipped bool
+	// Limits has the rule that a decision reports for each limit that this gave, and the key of each.
+	Limits  [][2]string
+	Details []string
+}
+
+// Rules returns a finding for each rule of the policy, which says only where it is.
+func (e *Engine) Rules() (findings []Finding) {
+	rules := slices.Clone(e.sharedRules())
+	for _, tool := range e.Source.Tools() {
+		rules = append(rules, e.Source.Rules(tool)...)
+	}
+	for _, rule := range rules {
+		if rule.Field != "log_args" {
+			findings = append(findings, Finding{Field: rule.Field, Place: rule.Place, Line: rule.Line})
+		}
+	}
+	return append(findings, e.newNarrator().findings()...)
+}
+
+// Examine returns a finding for each rule that is on the call's tool or on all. Its values may be arguments or data.
+func (e *Engine) Examine(ctx context.Context, call Call) (findings []Finding, err error) {
+	rules := slices.Concat(e.Source.Rules(call.Tool), e.sharedRules())
+	query, err := e.prepare(purpose{"findings", call.Tool}, func() ast.Body {
+		terms := make([]*ast.Term, len(rules))
+		for i, rule := range rules {
+			terms[i] = rule.Term
+		}
+		return binding(ast.ArrayTerm(terms...))
+	})
+	if err != nil {
+		return nil, err
+	}
+	values, err := e.evaluate(ctx, query, call, nil)
+	if err != nil {
+		return nil, err
+	}
+	for i, rule := range rules {
+		findings = append(findings, findingOf(rule, values.Get(ast.IntNumberTerm(i))))
+	}
+	if e.own == nil {
+		return findings, nil
+	}
+	story := e.newNarrator()
+	_, err = e.judge(ctx, call, story)
+	return append(findings, story.findings()...), err
+}
+
+func findingOf(rule translate.Rule, value *ast.Term) Finding {
+	f := Finding{Field: rule.Field, Place: rule.Place, Line: rule.Line, Holds: value.Value == ast.Boolean(true) || text(value) == "allow"}
+	switch rule.Field {
+	case "require", "deny_if":
+		f.Holds = field(value, "refusal").Value != ast.Null{}
+		for _, condition := range members(field(value, "conditions")) {
+			f.Details = append(f.Details, describeCondition(condition))
+		}
+	case "limits":
+		f.Limits = [][2]string{{text(field(value, "rule")), ""}}
+	}
+	return f
+}
+
+func describeCondition(condition *ast.Term) string {
+	var outcomes, values []string
+	for _, outcome := range members(field(condition, "outcomes")) {
+		if _, settled := outcome.Value.(ast.Boolean); settled {
+			outcomes = append(outcomes, outcome.String())
+		} else {
+			outcomes = append(outcomes, "unjudgeable")
+		}
+	}
+	for _, value := range members(field(condition, "values")) {
+		switch value.Value.(type) {
+		case ast.Null:
+			values = append(values, "absent")
+		case ast.Set:
+			values = append(values, "under a value of the wrong type")
+		default:
+			values = append(values, value.String())
+		}
+	}
+	spec := field(condition, "spec")
+	path := text(field(spec, "path"))
+	return fmt.Sprintf("%s %s %s: %s, where %s is %s", path, text(field(spec, "op")), brief(field(spec, "value").String()),
+		strings.Join(slices.Compact(outcomes), " and "), path, brief(strings.Join(values, ", ")))
+}
+
+func brief(value string) string {
+	if cut := fmt.Sprintf("%.200s", value); len(cut) < len(value) {
+		return cut + "..."
+	}
+	return value
+}

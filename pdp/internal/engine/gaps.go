@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+// unlogged stands for an argument's value. The library takes a set for something that it cannot judge.
+var unlogged = ast.SetTerm(ast.StringTerm("logged"))
+
+// Gaps says what is not known of a call that comes from a log.
+type Gaps struct {
+	// Values is set if some arguments are known only by name, and Names if there are others too.
+	Values, Names          bool
+	Labels, Context, Marks bool
+}
+
+// PartialArguments returns arguments with these names, of which known gives the values that it can, or nil.
+func PartialArguments(names []string, known func(name string) jsontext.Value) (arguments Arguments, gaps bool) {
+	object := ast.NewObject()
+	for _, name := range names {
+		value := unlogged
+		if given := known(name); given != nil {
+			if parsed := ParseArguments(`{"":`+string(given)+"}", len(given)+5); parsed.Valid() {
+				value = field(parsed.value, "")
+			}
+		}
+		gaps = gaps || value == unlogged
+		object.Insert(ast.StringTerm(name), value)
+	}
+	return Arguments{value: ast.NewTerm(object)}, gaps
+}
+
+// watcher is a tracer that notices when the policy's own Rego reads into a gap.
+type watcher struct {
+	Gaps
+	arguments *ast.Term
+	touched   bool
+}
+
+func (*watcher) Enabled() bool { return true }
+
+func (*watcher) Config() topdown.TraceConfig { return topdown.TraceConfig{} }
+
+func (w *watcher) TraceEvent(event topdown.Event) {
+	if event.Op != topdown.EvalOp || event.Location == nil || event.Location.File == "" || w.touched {
+		return
+	}
+	ast.WalkRefs(event.Node, func(ref ast.Ref) bool {
+		w.touched = w.touched || ref.HasPrefix(ast.InputRootRef) && w.lacks(append(ref[1:len(ref):len(ref)], ast.NullTerm(), ast.NullTerm()))
+		return w.touched
+	})
+}
+
+// lacks takes a path under input, of which a step that is not a string may be any.
+func (w *watcher) lacks(path ast.Ref) bool {
+	switch text(path[0]) {
+	case "server", "tool", "session", "time_ns":
+		return false
+	case "args":
+		return w.Names || w.Values && (text(path[1]) == "" || w.arguments.Get(path[1]) == unlogged)
+	case "grant":
+		return w.Labels && text(path[1]) != "name"
+	case "context":
+		return w.Context
+	case "marks":
+		return w.Marks
+	}
+	return true
+}
+
+// watch returns nil if there is nothing to watch for.
+func (e *Engine) watch(call Call, gaps Gaps) *watcher {
+	if e.own == nil || gaps == (Gaps{}) {
+		return nil
+	}
+	return &watcher{Gaps: gaps, arguments: call.Arguments.value}
+}
+
+// JudgeDespite is Judge for a call with gaps. The verdict counts only if it is certain.
+func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdict Verdict, certain bool, err error) {
+	w := e.watch(call, gaps)
+	if w != nil {
+		if verdict, err = e.judge(ctx, call, w); w.touched {
+			return Verdict{}, false, err
+		}
+	}
+	// Under a tracer, a rule may fail that the index would have passed over.
+	if w == nil || verdict.Failure != nil {
+		verdict, err = e.Judge(ctx, call)
+	}
+	switch verdict.Reason {
+	case "hidden", "default_deny", "action_deny", "invalid_arguments":
+		return verdict, true, err
+	case "unjudgeable", "invalid_amount":
+		return verdict, !gaps.Values && !gaps.Names, err
+	}
+	return verdict, !gaps.Names || e.own == nil && len(e.Source.Rules(call.Tool)) <= 1, err
+}
+
+// Reach is the most that a call which cannot be judged may have done.
+type Reach struct {
+	Limits []Limit
+	Marks  map[string]int64
+	// AnyTotal and AnyMark are set if even that cannot be told.
+	AnyTotal, AnyMark bool
+}
+
+// Reach returns what a call with gaps does if it is allowed.
+func (e *Engine) Reach(ctx context.Context, call Call, gaps Gaps) (reach Reach) {
+	for _, rule := range slices.Concat(e.Source.Rules(call.Tool), e.sharedRules()) {
+		if rule.Field == "limits" {
+			limit, err := readLimit(rule.Term)
+			if err != nil { // Its amount is an argument.
+				limit.Amount = counter.TooMuch
+			}
+			reach.Limits = append(reach.Limits, limit)
+		}
+	}
+	if e.own == nil {
+		return reach
+	}
+	known := func(rule string, read func(*ast.Term) error) bool {
+		w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
+		value, err := e.rule(ctx, rule, call, w)
+		return err == nil && !w.touched && read(value) == nil
+	}
+	reach.AnyTotal = !known("rego_limits", func(value *ast.Term) (err error) {
+		reach.Limits, err = readOwnLimits(reach.Limits, value)
+		return err
+	})
+	reach.AnyMark = !known("rego_marks", func(value *ast.Term) (err error) {
+		reach.Marks, err = readMarks(value)
+		return err
+	})
+	return reach
+}

@@ -1,0 +1,52 @@
+package reload
+
+import (
+	"os"
+	"time"
+)
+
+// coarsestClock is the longest time in which two edits can get one modification time.
+const coarsestClock = 2 * time.Second
+
+// Opener is like [os.Open].
+type Opener = func(path string) (*os.File, error)
+
+// sightings has each file and folder of one reading as it was opened, or nil if that failed.
+type sightings map[string]os.FileInfo
+
+func (s sightings) open(path string) (*os.File, error) {
+	var info os.FileInfo
+	file, err := os.Open(path)
+	if err == nil {
+		info, _ = file.Stat() // Without it, the file counts as changed.
+	}
+	if _, again := s[path]; !again {
+		s[path] = info
+	}
+	return file, err
+}
+
+// changed is also true while one that could not be opened exists, since its permissions may be mended.
+func (s sightings) changed() bool {
+	for path, seen := range s {
+		info, err := os.Stat(path)
+		if (err == nil) != (seen != nil) || seen != nil && !(os.SameFile(info, seen) && sameContent(info, seen)) {
+			return true
+		}
+	}
+	return false
+}
+
+func sameContent(a, b os.FileInfo) bool {
+	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+// recent reports whether an edit could still leave a size and a time unchanged.
+func (s sightings) recent() bool {
+	for _, seen := range s {
+		if seen != nil && time.Since(seen.ModTime()) < coarsestClock {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,91 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+)
+
+const (
+	needsValues  = "values"
+	needsEarlier = "earlier calls"
+)
+
+// decision is an effect and its rule, or else what it would take to have them.
+type decision struct{ effect, rule, needs string }
+
+// callOf returns the call as far as the line has it.
+func callOf(line *decisionlog.Line) (call engine.Call, gaps engine.Gaps) {
+	call = engine.Call{Server: line.Server, Tool: line.Tool, Grant: line.Grant, Session: line.Session, Labels: line.Labels, Context: line.Context, Time: line.Time}
+	gaps.Labels, gaps.Context = slices.Contains(line.Withheld, decisionlog.Labels), slices.Contains(line.Withheld, decisionlog.Context)
+	switch {
+	case line.ArgumentsInvalid, line.Reason == "invalid_arguments" && len(line.ArgumentNames) == 0:
+		call.Arguments = engine.ParseArguments("[]", len("[]"))
+	case line.Arguments != nil:
+		call.Arguments = engine.ParseArguments(string(line.Arguments), len(line.Arguments))
+	default:
+		gaps.Names = !line.HasAllNames()
+		call.Arguments, gaps.Values = engine.PartialArguments(line.ArgumentNames, func(name string) jsontext.Value {
+			if strings.ContainsAny(name, ".[") {
+				return nil // As a path, it would be something else.
+			}
+			return line.LogArgs["args."+name]
+		})
+	}
+	return call, gaps
+}
+
+func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line *decisionlog.Line) (decision, error) {
+	call, gaps := callOf(line)
+	now, bearer, needs := line.StoreTime(), counter.Bearer{Grant: call.Grant, Shadow: policy.Source.Shadow()}, needsValues
+	if gaps == (engine.Gaps{}) {
+		needs = needsEarlier
+	}
+	marks, marksCertain := r.marks.carried(bearer, now)
+	call.Marks, gaps.Marks = marks, !marksCertain && policy.ReadsMarks()
+	charges := func(limits []engine.Limit) (charges []counter.Charge) {
+		for _, limit := range limits {
+			charges = append(charges, limit.Charge(call, policy.Name, bearer.Shadow))
+		}
+		return charges
+	}
+
+	verdict, certain, err := policy.JudgeDespite(ctx, call, gaps)
+	switch {
+	case err != nil:
+		return decision{}, err
+	case !certain:
+		reach := policy.Reach(ctx, call, gaps)
+		r.ledger.mayCharge(charges(reach.Limits), now)
+		if r.marks.set(bearer, reach.Marks, now, false); reach.AnyMark {
+			r.marks.set(bearer, map[string]int64{anyMark: counter.MaxSeconds}, now, false)
+		}
+		if reach.AnyTotal {
+			r.ledger.blind = now
+		}
+		return decision{needs: needs}, nil
+	case !verdict.Allowed:
+		return decision{effect: "deny", rule: verdict.Rule}, nil
+	case (counter.Marking{Set: verdict.Marks}).Against(marks) == counter.TooManyMarks:
+		return decision{effect: "deny", rule: "/rego/marks"}, nil
+	}
+
+	wanted := charges(verdict.Limits)
+	fits, over := r.ledger.fits(wanted, now)
+	if fits == no {
+		return decision{effect: "limit", rule: verdict.Limits[over].Rule}, nil
+	}
+	if r.marks.set(bearer, verdict.Marks, now, fits == yes); fits == unknown {
+		r.ledger.mayCharge(wanted, now)
+		return decision{needs: needsEarlier}, nil
+	}
+	r.ledger.charge(line.ID, wanted, now)
+	return decision{effect: "allow"}, nil
+}

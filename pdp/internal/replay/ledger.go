@@ -1,0 +1,121 @@
+package replay
+
+import (
+	"hash/maphash"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+// ledger is a replay's totals. A call that cannot be judged may or may not have been charged, so each
+// total is a range. It keeps hashes in place of names, since a long log can have a total for every line.
+type ledger struct {
+	seed   maphash.Seed
+	totals map[uint64]total
+	// resets are applied to a total when it is next used, which is when its names are at hand.
+	resets   []counter.Filter
+	receipts *simplelru.LRU[string, []refundable]
+	// blind is when a call last may have charged any total.
+	blind time.Time
+}
+
+type total struct {
+	least, most counter.Amount
+	// ends is in Unix minutes, rounded up, and resets is how many there had been when the total began.
+	ends, resets uint32
+}
+
+type refundable struct {
+	hash         uint64
+	resets       uint32
+	amount       counter.Amount
+	refundFailed bool
+}
+
+// answer is what can be told of a call.
+type answer int
+
+const (
+	yes answer = iota
+	no
+	unknown
+)
+
+func newLedger() *ledger {
+	receipts, _ := simplelru.NewLRU[string, []refundable](counter.MaxReceipts, nil) // Fails only for a size below 1.
+	return &ledger{seed: maphash.MakeSeed(), totals: map[uint64]total{}, receipts: receipts}
+}
+
+func (l *ledger) find(key counter.Key, now time.Time) (hash uint64, t total) {
+	ends, _ := key.Window.End(now) // The policy has been validated.
+	hash = maphash.Comparable(l.seed, struct {
+		counter.Key
+		ends int64
+	}{key, ends.Unix()})
+	t, found := l.totals[hash]
+	if !found || slices.ContainsFunc(l.resets[t.resets:], func(reset counter.Filter) bool { return reset.Selects(key) }) {
+		t = total{ends: uint32(ends.Unix()/60 + 1), resets: uint32(len(l.resets))}
+	}
+	if blindEnds, _ := key.Window.End(l.blind); !l.blind.IsZero() && blindEnds.Equal(ends) {
+		t.most = counter.TooMuch
+	}
+	return hash, t
+}
+
+// fits also returns the first charge that certainly does not.
+func (l *ledger) fits(charges []counter.Charge, now time.Time) (fits answer, over int) {
+	for i, charge := range charges {
+		switch _, t := l.find(charge.Key, now); {
+		case !charge.Fits(t.least):
+			return no, i
+		case !charge.Fits(t.most):
+			fits = unknown
+		}
+	}
+	return fits, 0
+}
+
+func (l *ledger) charge(id string, charges []counter.Charge, now time.Time) {
+	var receipt []refundable
+	for _, charge := range charges {
+		hash, t := l.find(charge.Key, now)
+		t.least, t.most = t.least.Plus(charge.Amount), t.most.Plus(charge.Amount)
+		l.totals[hash], receipt = t, append(receipt, refundable{hash, t.resets, charge.Amount, charge.RefundFailed})
+	}
+	if receipt != nil {
+		l.receipts.Add(id, receipt)
+	}
+}
+
+// mayCharge is for a call that may have been allowed. It cannot have taken a total past its max.
+func (l *ledger) mayCharge(charges []counter.Charge, now time.Time) {
+	for _, charge := range charges {
+		hash, t := l.find(charge.Key, now)
+		t.most = max(t.most, min(t.most.Plus(charge.Amount), charge.Max))
+		l.totals[hash] = t
+	}
+}
+
+func (l *ledger) settle(id string, release counter.Release) {
+	receipt, _ := l.receipts.Peek(id)
+	l.receipts.Remove(id)
+	for _, charge := range receipt {
+		t, found := l.totals[charge.hash]
+		if found && t.resets == charge.resets && (release == counter.ReleaseAll || release == counter.ReleaseFailed && charge.refundFailed) {
+			if t.least -= charge.amount; t.most < counter.TooMuch {
+				t.most -= charge.amount
+			}
+			l.totals[charge.hash] = t
+		}
+	}
+}
+
+func (l *ledger) sweep(before time.Time) {
+	minute := uint32(min(max(before.Unix()/60, 0), math.MaxUint32))
+	maps.DeleteFunc(l.totals, func(_ uint64, t total) bool { return t.ends < minute })
+}

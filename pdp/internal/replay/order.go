@@ -1,0 +1,56 @@
+package replay
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+)
+
+// Concurrent calls are not logged in the order in which the store took them, so this many lines, of up
+// to this size together, wait for any that belong before them.
+const (
+	maxWaiting     = 16_384
+	maxWaitingSize = 16 << 20
+)
+
+type waiting struct {
+	*decisionlog.Line
+	at     time.Time
+	number int
+}
+
+// queue is a heap of lines, by the store's time and then by their place in the log.
+type queue struct {
+	lines       []waiting
+	size, added int
+}
+
+func (q *queue) Len() int      { return len(q.lines) }
+func (q *queue) Swap(i, j int) { q.lines[i], q.lines[j] = q.lines[j], q.lines[i] }
+
+// Push and Pop are not used: add and take do their work with heap.Fix, and keep the type.
+func (q *queue) Push(any) {}
+func (q *queue) Pop() any { return nil }
+
+func (q *queue) Less(i, j int) bool {
+	a, b := q.lines[i], q.lines[j]
+	return a.at.Before(b.at) || a.at.Equal(b.at) && a.number < b.number
+}
+
+func (q *queue) add(line *decisionlog.Line) {
+	q.lines = append(q.lines, waiting{line, line.StoreTime(), q.added})
+	q.size, q.added = q.size+line.Size, q.added+1
+	heap.Fix(q, q.Len()-1)
+}
+
+func (q *queue) full() bool { return q.Len() > maxWaiting || q.size > maxWaitingSize }
+
+func (q *queue) take() *decisionlog.Line {
+	first, last := q.lines[0], q.Len()-1
+	q.lines[0], q.lines[last] = q.lines[last], waiting{}
+	if q.lines, q.size = q.lines[:last], q.size-first.Size; last > 0 {
+		heap.Fix(q, 0)
+	}
+	return first.Line
+}

@@ -1,0 +1,130 @@
+// Package ruling gives a policy's answer to a call: its verdict, joined with the totals and marks in a
+// store. The service and "gavel test" both decide through it.
+package ruling
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// maxAttempts bounds how often a call is judged again because another has changed the grant's marks.
+const maxAttempts = 200
+
+// Ruling is the answer as it is in enforce mode.
+type Ruling struct {
+	*gavelv1.DecideResponse
+	// Charged is set if the store has kept a receipt.
+	Charged bool
+	// At is the store's time at which the answer held. It is zero if the store was not asked.
+	At time.Time
+	// Trouble is a failure that an operator should hear of. It holds no argument.
+	Trouble error
+
+	policy  *policyfile.Policy
+	call    engine.Call
+	verdict engine.Verdict
+	// over has, for each of the response's limits, whether the call does not fit it.
+	over []bool
+}
+
+// Deny returns a refusal.
+func Deny(reason gavelv1.Reason, rule, message string) *gavelv1.DecideResponse {
+	return &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_DENY, Reason: reason, Rule: rule, Message: validText(message)}
+}
+
+// Unavailable returns the refusal for a failure of what.
+func Unavailable(what string, cause error) *gavelv1.DecideResponse {
+	return Deny(gavelv1.Reason_REASON_UNAVAILABLE, "(unavailable)", fmt.Sprintf("%s failed: %v.", what, cause))
+}
+
+// Word spells an enum's value as the log does: REASON_DEFAULT_DENY is "default_deny".
+func Word(value fmt.Stringer) string {
+	_, name, _ := strings.Cut(value.String(), "_")
+	return strings.ToLower(name)
+}
+
+// validText is for what goes into a message: gRPC carries only UTF-8, and a built-in can give any bytes.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+// Decide fills in the call's marks, judges it, and counts it. receipt names what the store is to keep,
+// and is called only if that is anything; for a dry run it returns "".
+func Decide(ctx context.Context, store counter.Store, policy *policyfile.Policy, call engine.Call, receipt func() string) Ruling {
+	for attempt := 1; ; attempt++ {
+		r := Ruling{policy: policy, call: call}
+		if settled := r.decide(ctx, store, receipt); settled {
+			return r
+		}
+		if attempt == maxAttempts {
+			r.fail("Reading the marks", fmt.Errorf("other calls changed them %d times in a row", maxAttempts))
+			return r
+		}
+	}
+}
+
+// decide follows the order in docs/policy.md. The first refusal wins.
+func (r *Ruling) decide(ctx context.Context, store counter.Store, receipt func() string) (settled bool) {
+	var err error
+	marking := counter.Marking{Bearer: counter.Bearer{Grant: r.call.Grant, Shadow: r.policy.Source.Shadow()}, Assumes: r.policy.ReadsMarks()}
+	if marking.Assumes {
+		if r.call.Marks, r.At, err = store.Marks(ctx, marking.Bearer); err != nil {
+			return r.fail("The counter store", err)
+		}
+	}
+
+	// Hidden, default deny, action, invalid arguments, require, deny_if and Rego's deny.
+	if r.verdict, err = r.policy.Judge(ctx, r.call); err != nil {
+		return r.fail("Evaluating the policy", err)
+	}
+	if r.verdict.Failure != nil {
+		r.Trouble = fmt.Errorf("the policy's Rego failed: %w", r.verdict.Failure)
+	}
+	if !r.verdict.Allowed {
+		r.DecideResponse = Deny(gavelv1.Reason(gavelv1.Reason_value["REASON_"+strings.ToUpper(r.verdict.Reason)]), r.verdict.Rule, r.verdict.Message)
+		return true
+	}
+
+	r.DecideResponse = &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_ALLOW, Reason: gavelv1.Reason_REASON_ALLOWED}
+	if len(r.verdict.Limits)+len(r.verdict.Marks) == 0 {
+		return true
+	}
+	marking.Assumed, marking.Set = r.call.Marks, r.verdict.Marks
+	return r.count(ctx, store, marking, receipt())
+}
+
+func (r *Ruling) count(ctx context.Context, store counter.Store, marking counter.Marking, receipt string) (settled bool) {
+	charges := make([]counter.Charge, len(r.verdict.Limits))
+	for i, limit := range r.verdict.Limits {
+		charges[i] = limit.Charge(r.call, r.policy.Name, marking.Shadow)
+	}
+	result, err := store.Charge(ctx, charges, marking, receipt)
+	switch r.At = result.Now; {
+	case err != nil:
+		return r.fail("The counter store", err)
+	case result.Hindrance == counter.MarksChanged:
+		return false
+	case result.Hindrance == counter.TooManyMarks:
+		message := fmt.Sprintf("The policy's Rego failed: it would give this grant more than the limit of %d marks.", counter.MaxMarks)
+		r.DecideResponse = Deny(gavelv1.Reason_REASON_REGO_FAILED, "/rego/marks", message)
+	case result.Fits:
+		r.reportLimits(charges, result)
+		r.Marks, r.Charged = slices.Sorted(maps.Keys(marking.Set)), receipt != "" && len(charges) > 0
+	default:
+		r.reportLimits(charges, result)
+		r.refuseOverLimit(charges, result)
+	}
+	return true
+}
+
+func (r *Ruling) fail(what string, cause error) (settled bool) {
+	r.DecideResponse, r.Trouble = Unavailable(what, cause), fmt.Errorf("%s failed: %w", strings.ToLower(what), cause)
+	return true
+}

@@ -1,0 +1,51 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+func markFilterOf(f *gavelv1.MarkFilter) counter.MarkFilter {
+	return counter.MarkFilter{Grant: f.GetGrant(), Name: f.GetName()}
+}
+
+// ListMarks implements the RPC.
+func (a *Admin) ListMarks(ctx context.Context, request *gavelv1.ListMarksRequest) (*gavelv1.ListMarksResponse, error) {
+	marks, err := a.Totals.ListMarks(ctx, markFilterOf(request.GetFilter()))
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	slices.SortFunc(marks, func(a, b counter.MarkEntry) int {
+		return cmp.Or(cmp.Compare(a.Grant, b.Grant), cmp.Compare(a.Name, b.Name), shadowLast(a.Shadow, b.Shadow))
+	})
+	response := &gavelv1.ListMarksResponse{}
+	for _, mark := range marks {
+		response.Marks = append(response.Marks, &gavelv1.Mark{Grant: mark.Grant, Name: mark.Name, ExpiresAt: timestamppb.New(mark.Ends), Shadow: mark.Shadow})
+	}
+	return response, nil
+}
+
+// ClearMarks implements the RPC.
+func (a *Admin) ClearMarks(ctx context.Context, request *gavelv1.ClearMarksRequest) (*gavelv1.ClearMarksResponse, error) {
+	filter := markFilterOf(request.GetFilter())
+	if (filter == counter.MarkFilter{}) != request.GetAll() {
+		return nil, status.Error(codes.InvalidArgument, `say what to clear: a grant or a mark, or else "all"`)
+	}
+	count, err := a.Totals.ClearMarks(ctx, filter)
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	selected := decisionlog.Filter{Grant: loggable(filter.Grant), Mark: loggable(filter.Name)}
+	a.audit(ctx, "cleared marks", "grant", selected.Grant, "mark", selected.Mark, "count", count)
+	a.logRemoval(ctx, decisionlog.TypeClear, selected)
+	return &gavelv1.ClearMarksResponse{Count: count}, nil
+}

@@ -1,0 +1,114 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// Agents choose the arguments, and must not be able to push older decisions out of the log with a few calls.
+const (
+	maxLoggedArguments = 1 << 20
+	maxLoggedValue     = 4 << 10
+)
+
+func loggable(name string) string {
+	name = access.Redact(name)
+	return name[:min(len(name), maxName)]
+}
+
+func (d *Decisions) logEntry(ctx context.Context, c call, response *gavelv1.DecideResponse, counted time.Time) decisionlog.Decision {
+	names := c.Arguments.Names()
+	for i, name := range names {
+		names[i] = access.Redact(name)
+	}
+	entry := decisionlog.Decision{
+		Header:           decisionlog.NewHeader(response.GetDecisionId(), c.Time, counted),
+		Grant:            loggable(c.grant),
+		Session:          loggable(c.Session),
+		Server:           loggable(c.server),
+		Tool:             loggable(c.Tool),
+		Effect:           ruling.Word(response.GetEffect()),
+		Reason:           ruling.Word(response.GetReason()),
+		Rule:             access.Redact(response.GetRule()),
+		Policy:           response.GetPolicyName(),
+		PolicyVersion:    response.GetPolicyVersion(),
+		ArgumentNames:    names,
+		ArgumentsInvalid: !c.Arguments.Valid(),
+		Key:              c.asker.keyName(),
+		Replica:          d.Replica,
+	}
+	if response.GetShadowEffect() != gavelv1.Effect_EFFECT_UNSPECIFIED {
+		entry.ShadowEffect, entry.ShadowReason = ruling.Word(response.GetShadowEffect()), ruling.Word(response.GetShadowReason())
+	}
+	if c.policy != nil && response.GetReason() != gavelv1.Reason_REASON_INVALID_REQUEST {
+		d.addValues(ctx, &entry, c)
+	}
+	entry.LatencyMicros = time.Since(c.Time).Microseconds()
+	return entry
+}
+
+// addValues adds the values that the operator has asked for, and names what a replay will have to do without.
+func (d *Decisions) addValues(ctx context.Context, entry *decisionlog.Decision, c call) {
+	value := func(name string, given jsontext.Value, limit int) jsontext.Value {
+		// Formatting undoes needless escapes, in which a token could hide.
+		if given.Format() == nil && len(given) <= limit && access.Redact(string(given)) == string(given) {
+			return given
+		}
+		entry.Withheld = append(entry.Withheld, name)
+		return nil
+	}
+	texts := func(name string, given map[string]string) map[string]string {
+		for key, text := range given {
+			if both := key + " " + text; !d.LogArguments || access.Redact(both) != both {
+				entry.Withheld = append(entry.Withheld, name)
+				return nil
+			}
+		}
+		return given
+	}
+
+	entry.Labels, entry.Context = texts(decisionlog.Labels, c.Labels), texts(decisionlog.Context, c.Context)
+	if d.LogArguments && len(entry.ArgumentNames) > 0 {
+		entry.Arguments = value(decisionlog.Arguments, jsontext.Value(c.request.GetArgumentsJson()), maxLoggedArguments)
+	}
+	var err error
+	if entry.LogArgs, err = c.policy.Logged(context.WithoutCancel(ctx), c.Call); err != nil {
+		entry.Withheld = append(entry.Withheld, "log_args")
+	}
+	for path, given := range entry.LogArgs {
+		if entry.LogArgs[path] = value(path, given, maxLoggedValue); entry.LogArgs[path] == nil {
+			delete(entry.LogArgs, path)
+		}
+	}
+	slices.Sort(entry.Withheld)
+}
+
+// observe puts in metrics and the trace what the log has, apart from values.
+func (d *Decisions) observe(ctx context.Context, entry decisionlog.Decision) {
+	d.Metrics.Decisions.WithLabelValues(entry.Policy, entry.Effect, entry.Reason).Inc()
+	d.Metrics.Latency.Observe(time.Since(entry.Time).Seconds())
+	span := trace.SpanFromContext(ctx)
+	if entry.ShadowEffect != "" {
+		d.Metrics.Shadow.WithLabelValues(entry.Policy, entry.ShadowEffect, entry.ShadowReason).Inc()
+		span.SetAttributes(attribute.String("gavel.shadow_effect", entry.ShadowEffect))
+	}
+	if span.IsRecording() {
+		for name, value := range map[string]string{
+			"decision_id": entry.ID, "grant": entry.Grant, "server": entry.Server, "tool": entry.Tool,
+			"effect": entry.Effect, "reason": entry.Reason, "rule": entry.Rule, "policy": entry.Policy,
+		} {
+			span.SetAttributes(attribute.String("gavel."+name, strings.ToValidUTF8(value, "")))
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package trial
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
+	"github.com/gavel-mcp/gavel/pdp/internal/sqlite"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+func (t *trial) runCases(ctx context.Context, path, states string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	cases, err := translate.ParseCases(path, file)
+	if err != nil {
+		return err
+	}
+	times, err := schedule(path, cases)
+	if err != nil {
+		return err
+	}
+	for i, c := range cases {
+		result, start := Result{File: path, Line: c.Line, Name: c.Name}, time.Now()
+		var now time.Time
+		store, err := sqlite.Open(filepath.Join(states, rand.Text()), func() time.Time { return now })
+		if err != nil {
+			return err
+		}
+		for j := 0; j < len(c.Calls) && result.Failure == nil && err == nil; j++ {
+			now = times[i][j]
+			err = t.makeCalls(ctx, store, c.Calls[j], now, &result)
+		}
+		if err := errors.Join(err, store.Close()); err != nil {
+			return err
+		}
+		result.Duration = time.Since(start)
+		t.Results = append(t.Results, result)
+	}
+	return nil
+}
+
+// makeCalls puts in result the first answer that is not the one wanted.
+func (t *trial) makeCalls(ctx context.Context, store counter.Store, entry translate.Call, now time.Time, result *Result) error {
+	call := engine.Call{
+		Server: entry.Server, Tool: entry.Tool, Grant: entry.Grant, Session: entry.Session, Labels: entry.Labels, Context: entry.Context,
+		Arguments: engine.ParseArguments(entry.Arguments, len(entry.Arguments)), Time: now,
+	}
+	for round := 1; round <= entry.Repeat; round++ {
+		receipt := rand.Text()
+		r := ruling.Decide(ctx, store, t.policy, call, func() string { return receipt })
+		if r.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE {
+			return r.Trouble
+		}
+		if mismatch := compare(entry, r.DecideResponse); mismatch != "" {
+			which := fmt.Sprintf("%q", entry.Tool)
+			if entry.Repeat > 1 {
+				which += fmt.Sprintf(", repeat %d of %d", round, entry.Repeat)
+			}
+			result.Line, result.Failure, result.Steps = entry.Line, []string{which + ": " + mismatch}, r.Explain(ctx)
+			if r.GetMessage() != "" {
+				result.Failure = append(result.Failure, "message: "+r.GetMessage())
+			}
+			result.Failure = append(result.Failure, "time: "+now.Format("Mon "+time.RFC3339Nano))
+			return nil
+		}
+		if round == 1 || round == entry.Repeat {
+			t.credit(r.Explain(ctx))
+		}
+		if r.Charged {
+			if _, err := store.Settle(ctx, []counter.Settlement{{Receipt: receipt, Release: ruling.ReleaseOf(ruling.OutcomeNamed(entry.Outcome))}}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func compare(want translate.Call, got *gavelv1.DecideResponse) (mismatch string) {
+	describe := func(effect, rule string) string { return strings.TrimSuffix(effect+" by "+rule, " by ") }
+	switch effect := ruling.Word(got.GetEffect()); {
+	case effect != want.Effect, want.Rule != "" && want.Rule != got.GetRule():
+		return fmt.Sprintf("got %s, want %s", describe(effect, got.GetRule()), describe(want.Effect, want.Rule))
+	case !strings.Contains(got.GetMessage(), want.Message):
+		return fmt.Sprintf("the message lacks %q", want.Message)
+	case got.GetReason() == gavelv1.Reason_REASON_REGO_FAILED && want.Rule+want.Message == "":
+		// Otherwise a broken rule would pass every case that expects it to deny.
+		return fmt.Sprintf(`the call was refused only because the Rego failed; if that is meant, add "rule": %q`, got.GetRule())
+	}
+	return ""
+}
+
+// credit counts a rule as exercised if it made a difference.
+func (t *trial) credit(steps []*gavelv1.Step) {
+	for _, step := range steps {
+		if outcome := step.GetOutcome(); outcome == gavelv1.StepOutcome_STEP_OUTCOME_REFUSED || outcome == gavelv1.StepOutcome_STEP_OUTCOME_APPLIED {
+			t.exercised[Rule{step.GetFile(), int(step.GetLine()), step.GetPlace()}] = true
+		}
+	}
+}

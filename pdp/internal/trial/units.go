@@ -1,0 +1,82 @@
+package trial
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+func (t *trial) runUnits(ctx context.Context, names []string) error {
+	modules := map[string]*ast.Module{}
+	for _, name := range names {
+		content, err := os.ReadFile(t.beside(name))
+		if err == nil {
+			content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+		}
+		if err == nil {
+			modules[name], err = ast.ParseModuleWithOpts(name, string(content), ast.ParserOptions{RegoVersion: ast.RegoV1})
+		}
+		if err != nil {
+			return t.located(name, err)
+		}
+	}
+	results, err := t.policy.RunRegoTests(ctx, modules, func(file string, line int) { t.exercised[Rule{File: file, Line: line}] = true })
+	if err != nil {
+		return t.located(names[0], err)
+	}
+	slices.SortFunc(results, func(a, b engine.RegoTest) int {
+		return cmp.Or(cmp.Compare(a.Location.File, b.Location.File), a.Location.Row-b.Location.Row)
+	})
+	for _, r := range results {
+		name := strings.TrimPrefix(r.Package, "data.") + "." + r.Name
+		t.Results = append(t.Results, Result{File: t.beside(r.Location.File), Line: r.Location.Row, Name: name, Failure: failureOf(r), Skipped: r.Skip, Duration: r.Duration})
+	}
+	return nil
+}
+
+func failureOf(r engine.RegoTest) (lines []string) {
+	switch {
+	case r.Error != nil:
+		lines = []string{r.Error.Error()}
+	case r.Fail:
+		lines = []string{cmp.Or(r.Stuck, "it does not hold")}
+	default:
+		return nil
+	}
+	for name, sub := range r.SubResults.Iter {
+		if sub.Fail {
+			lines = append(lines, "failed for "+strings.Join(name, " / "))
+		}
+	}
+	for line := range strings.Lines(string(r.Output)) {
+		lines = append(lines, "print: "+strings.TrimSuffix(line, "\n"))
+	}
+	return lines
+}
+
+// located turns OPA's errors into a policy's kind. Those without a place are put in the file name.
+func (t *trial) located(name string, err error) error {
+	mistakes, _ := errors.AsType[ast.Errors](err)
+	if one, ok := errors.AsType[*ast.Error](err); ok && mistakes == nil {
+		mistakes = ast.Errors{one}
+	}
+	if mistakes == nil {
+		return err
+	}
+	invalid := &translate.InvalidError{}
+	for _, mistake := range mistakes {
+		at := cmp.Or(mistake.Location, &ast.Location{})
+		invalid.Problems = append(invalid.Problems, translate.Problem{File: t.beside(cmp.Or(at.File, name)), Line: max(at.Row, 1), Column: max(at.Col, 1), Message: mistake.Message})
+	}
+	return invalid
+}

@@ -1,0 +1,35 @@
+package pdp
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	"github.com/gavel-mcp/gavel/pdp/internal/replay"
+	"github.com/gavel-mcp/gavel/pdp/internal/trial"
+)
+
+// TestReport is how a policy's tests went. docs/testing.md gives its fields, as JSON.
+type TestReport = trial.Report
+
+// Test runs the tests of a policy file, of each policy under a folder, or in one case file. It touches no
+// state. An error is for what could not be read, and comes with the reports of the rest.
+func Test(ctx context.Context, path string) ([]TestReport, error) { return trial.Run(ctx, path) }
+
+// ReplaySummary is what a replay has found. docs/testing.md gives its fields, as JSON.
+type ReplaySummary = replay.Summary
+
+// Replay runs a decision log against the policy file at path. If path is a folder of NAME/policy.json,
+// each call goes to the policy that has the name of the one that decided it. It touches no state.
+func Replay(ctx context.Context, path string, log io.Reader) (ReplaySummary, error) {
+	policyFor, err := policyfile.LoadAll(path)
+	if err != nil {
+		return ReplaySummary{}, err
+	}
+	r := replay.New(policyFor)
+	if err := r.Run(ctx, log); err != nil {
+		return ReplaySummary{}, fmt.Errorf("replaying the log: %w", err)
+	}
+	return r.Summary(), nil
+}

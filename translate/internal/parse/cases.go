@@ -1,0 +1,144 @@
+package parse
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+const maxRepeat = 100_000
+
+// CasesDocument is for [syntax.Read].
+var CasesDocument = syntax.Document{
+	Name:     "cases",
+	Empty:    "write " + casesForm,
+	YAML:     "this is YAML; write the cases as JSON",
+	Fragment: "this is a fragment; write " + casesForm,
+}
+
+const casesForm = `{"cases": [{"name": "...", "calls": [{"tool": "...", "args": {}, "expect": "allow"}]}]}`
+
+var (
+	// settings may stand on a case, for all its calls, or on one call.
+	settings = []string{"server", "grant", "labels", "session", "context", "time"}
+
+	casesShape = Shape{Name: "a case file", Required: []string{"cases"}, Optional: []string{"description"}}
+	caseShape  = Shape{Name: "a case", Required: []string{"calls"}, Optional: slices.Concat([]string{"name", "description"}, settings)}
+	callShape  = Shape{
+		Name:     "a call",
+		Required: []string{"tool", "expect"},
+		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "description"}, settings),
+	}
+
+	expectations = []string{"allow", "deny", "limit"}
+	outcomes     = []string{"succeeded", "tool_error", "protocol_error", "not_delivered"}
+)
+
+// Case is translate.Case.
+type Case struct {
+	Name  string
+	Line  int
+	Calls []Call
+}
+
+// Call is translate.Call.
+type Call struct {
+	Line                         int
+	Server, Tool, Grant, Session string
+	Arguments                    string
+	Labels, Context              map[string]string
+	Time                         string
+	Repeat                       int
+	Effect, Rule, Message        string
+	Outcome                      string
+}
+
+// Cases records every error under root. The cases are meaningful only if there is none.
+func Cases(root *syntax.Node, lines syntax.Lines, found *syntax.Findings) (cases []Case) {
+	r := reader{found}
+	if root.Kind == syntax.List {
+		r.Addf(root.Offset, "a case file must be an object; write %s", casesForm)
+		return nil
+	}
+	file := r.object(root, casesShape)
+	r.text(file["description"], "description")
+	for i, node := range r.filled(file["cases"], "cases") {
+		f := r.object(node, caseShape)
+		r.text(f["description"], "description")
+		c := Case{Name: cmp.Or(r.text(f["name"], "name"), fmt.Sprint("case ", i+1)), Line: lines.Of(node.Offset)}
+		shared := r.settings(f, Call{Server: "default", Grant: "local"})
+		for _, node := range r.filled(f["calls"], "calls") {
+			call := r.call(node, shared)
+			if call.Line = lines.Of(node.Offset); len(c.Calls) == 0 && shared.Time != "" && call.Time != shared.Time {
+				r.Addf(node.Offset, `the case's "time" is that of its first call; give it in one place`)
+			}
+			c.Calls, shared.Time = append(c.Calls, call), ""
+		}
+		cases = append(cases, c)
+	}
+	return cases
+}
+
+// filled is a list that may not be empty, since a test of nothing cannot fail.
+func (r reader) filled(node *syntax.Node, what string) []*syntax.Node {
+	if r.is(node, syntax.List, what) && len(node.Elements) == 0 {
+		r.Addf(node.Offset, "%s cannot be empty", what)
+	}
+	if node == nil {
+		return nil
+	}
+	return node.Elements
+}
+
+func (r reader) settings(f fields, call Call) Call {
+	call.Server = cmp.Or(r.name(f["server"], "a server name"), call.Server)
+	call.Grant = cmp.Or(r.name(f["grant"], "a grant name"), call.Grant)
+	call.Session = cmp.Or(r.name(f["session"], "a session"), call.Session)
+	call.Time = cmp.Or(r.text(f["time"], "time"), call.Time)
+	call.Labels = r.strings(f["labels"], "labels", call.Labels)
+	call.Context = r.strings(f["context"], "context", call.Context)
+	return call
+}
+
+// strings reads an object of strings, which replaces the inherited one whole.
+func (r reader) strings(node *syntax.Node, what string, inherited map[string]string) map[string]string {
+	if !r.is(node, syntax.Object, what) {
+		return maps.Clone(inherited)
+	}
+	DistinctKeys(node, r.Findings)
+	texts := map[string]string{}
+	for _, member := range node.Members {
+		texts[member.Name.Text] = r.text(member.Value, "a value in "+what)
+	}
+	return texts
+}
+
+func (r reader) call(node *syntax.Node, shared Call) Call {
+	f := r.object(node, callShape)
+	r.text(f["description"], "description")
+	call := r.settings(f, shared)
+	call.Tool, call.Repeat = r.name(f["tool"], "a tool name"), 1
+	call.Effect, call.Outcome = r.keyword(f["expect"], "expect", expectations), r.keyword(f["outcome"], "outcome", outcomes)
+	call.Rule, call.Message = r.text(f["rule"], "rule"), r.text(f["message"], "message")
+	if args := f["args"]; args != nil {
+		call.Arguments = string(args.AppendJSON(nil))
+	}
+	if repeat := f["repeat"]; repeat != nil {
+		if n := number(repeat); n != nil && n.IsInt() && n.Sign() > 0 && n.Cmp(big.NewRat(maxRepeat, 1)) <= 0 {
+			call.Repeat = int(n.Num().Int64())
+		} else {
+			r.Addf(repeat.Offset, "repeat must be a whole number from 1 to %d", maxRepeat)
+		}
+	}
+	switch {
+	case call.Effect == "allow" && call.Rule+call.Message != "":
+		r.Addf(node.Offset, `an allowed call has no "rule" and no "message"`)
+	case call.Effect != "allow" && call.Effect != "" && call.Outcome != "":
+		r.Addf(node.Offset, `a refused call has no "outcome"`)
+	}
+	return call
+}

@@ -1,0 +1,76 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/translate/internal/emit"
+	"github.com/gavel-mcp/gavel/translate/internal/own"
+)
+
+// Rego returns the policy and the library as one file, for people and for stock OPA. Given the input
+// {"tool": NAME, "args": {...}}, data.gavel.decision is the verdict before limits are counted.
+func (p *Policy) Rego() ([]byte, error) { return emit.Source(p.model, p.version) }
+
+// Module returns the rules of [Policy.Rego] that all tools share. With [Policy.Query], it lets an
+// evaluator compile a tool's rules only when the tool is first called.
+func (p *Policy) Module() (*ast.Module, error) { return emit.Module(p.model) }
+
+// Query returns a query, in the package of [Policy.Module], that binds result to what
+// data.gavel.decision is for a call of tool.
+func (p *Policy) Query(tool string, result ast.Var) ast.Body {
+	return emit.Query(p.model.Tools[tool], result)
+}
+
+// Sources is what the files of a policy's "rego" hold. None of it may be changed. Each file's name is
+// relative to the policy's folder, unless the policy has it absolute.
+type Sources struct {
+	// Modules is by file. They are to be compiled with [Policy.Module], under Capabilities.
+	Modules      map[string]*ast.Module
+	Capabilities *ast.Capabilities
+	Data         ast.Object
+	// ReadsMarks is false if no rule can read input.marks.
+	ReadsMarks bool
+	// Tests has the _test.rego files that were passed over.
+	Tests []string
+}
+
+// Sources returns nil for a policy without Rego of its own.
+func (p *Policy) Sources() *Sources {
+	if p.own == nil {
+		return nil
+	}
+	return &Sources{p.own.Modules, own.Capabilities(), p.own.Data, p.own.ReadsMarks, p.own.Tests}
+}
+
+// Rule is one rule of a policy's JSON, for explaining a decision.
+type Rule struct {
+	// Field is such as "deny_if", and Place such as "/tools/refund/deny_if/0". A tool's own entry has the field "tools".
+	Field, Place string
+	Line         int
+	// Term is to be evaluated in the package of [Policy.Module]. It gives:
+	//   - for hide, whether the entry matches the tool; for default, "allow" or "deny";
+	//   - for require and deny_if, {"refusal": null or one, "conditions": [{"spec", "values", "outcomes"}]};
+	//   - for limits, the limit as a decision has it, with "increment_from" in place of amounts that are arguments;
+	//   - for log_args, {PATH: value}; and otherwise true.
+	Term *ast.Term
+}
+
+// Tools returns the names under "tools", sorted.
+func (p *Policy) Tools() []string { return slices.Sorted(maps.Keys(p.model.Tools)) }
+
+// Rules returns the rules on a tool or, for "", those of the whole policy.
+func (p *Policy) Rules(tool string) (rules []Rule) {
+	var parts []emit.Part
+	if tool == "" {
+		parts = emit.SharedParts(p.model)
+	} else if listed := p.model.Tools[tool]; listed != nil {
+		parts = emit.ToolParts(listed)
+	}
+	for _, part := range parts {
+		rules = append(rules, Rule{part.Field, part.Place, p.lines.Of(part.Offset), part.Term})
+	}
+	return rules
+}
