@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,7 +42,9 @@ func TestConditions(t *testing.T) {
 		policy := fmt.Sprintf(`{"version": "1", "default": "deny", "tools": {
 			"require": {"require": [{"conditions": [%s]}]},
 			"deny_if": {"deny_if": [{"conditions": [%[1]s]}]}}}`, condition)
-		s, opa := open(t, policy), newStockOPA(t, policy)
+		s := open(t, policy)
+		// With Rego of its own, a policy is evaluated without OPA's index.
+		opa, mixed := newStockOPA(s), open(t, `{"rego": "rules.rego", `+policy[1:], withRego(t, "hide := false"))
 		for line := range strings.SplitSeq(calls, "\n") {
 			outcome, arguments, _ := strings.Cut(line, " ")
 			for _, tool := range []string{"require", "deny_if"} {
@@ -50,6 +53,7 @@ func TestConditions(t *testing.T) {
 					t.Errorf("%s under %s: got %v, want %s", line, tool, response, want)
 				}
 				opa.expectSame(tool, arguments, response)
+				opa.expectSame(tool, arguments, mixed.call(tool, arguments))
 			}
 		}
 	})
@@ -61,30 +65,45 @@ func TestCases(t *testing.T) {
 	eachSection(t, "testdata/cases/*.txtar", func(t *testing.T, section string) {
 		t.Helper()
 		policy, calls, _ := strings.Cut(section, "\n\n")
-		s, opa := open(t, policy), newStockOPA(t, policy)
+		policy, rules, _ := strings.Cut(policy, "\n---\n")
+		s := open(t, policy, withRego(t, rules))
+		opa := newStockOPA(s)
 		for line := range strings.SplitSeq(calls, "\n") {
 			m := callLine.FindStringSubmatch(line)
 			if m == nil {
 				t.Fatalf("cannot read %q", line)
 			}
-			request := &gavelv1.DecideRequest{Server: m[1], Grant: m[2], Session: m[3], Tool: m[4], ArgumentsJson: m[5], DryRun: true}
+			request := &gavelv1.DecideRequest{Server: m[1], Grant: m[2], Session: m[3], Tool: m[4], ArgumentsJson: m[5], DryRun: true, Explain: true}
 			dry := s.ask(request)
-			request.DryRun = false
+			expectAgreeingSteps(t, line, dry)
+			request.DryRun, request.Explain = false, false
 			for _, response := range []*gavelv1.DecideResponse{dry, s.ask(request)} {
 				got := strings.TrimSpace(word(response.GetEffect()) + " " + response.GetRule())
 				if got != m[6] || !strings.Contains(response.GetMessage(), m[7]) {
 					t.Errorf("%s\ngot %v", line, response)
 				}
 			}
-			if hidden := dry.GetRule() == "(hidden)"; s.lists(m[4]) == hidden {
+			failed := dry.GetReason() == gavelv1.Reason_REASON_REGO_FAILED
+			if hidden := dry.GetRule() == "(hidden)"; s.lists(m[2], m[4]) == hidden && !failed {
 				t.Errorf("%s: listing and calling disagree", line)
 			}
-			// Rego is never handed what the strict reader refuses.
-			if m[5] == "" || jsontext.Value(m[5]).IsValid() && !strings.Contains(m[5], "e401") {
+			// Rego is never handed what the strict reader refuses, and stock OPA has no marks and checks no limit.
+			ownWork := failed || strings.Contains(rules, "input.marks") || strings.HasPrefix(dry.GetRule(), "/rego/limits")
+			if !ownWork && (m[5] == "" || jsontext.Value(m[5]).IsValid() && !strings.Contains(m[5], "e401")) {
 				opa.expectSame(m[4], m[5], dry)
 			}
 		}
 	})
+}
+
+// expectAgreeingSteps checks that an explanation has a step that refuses if, and only if, the call is refused.
+func expectAgreeingSteps(t *testing.T, line string, response *gavelv1.DecideResponse) {
+	t.Helper()
+	refusing := slices.IndexFunc(response.GetSteps(), func(step *gavelv1.Step) bool { return word(step.GetOutcome()) == "outcome_refused" })
+	unplaced := refusing >= 0 && response.GetSteps()[refusing].GetName() == "failure" && response.GetReason() != gavelv1.Reason_REASON_REGO_FAILED
+	if unplaced || (refusing < 0) != (response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW) {
+		t.Errorf("%s: the steps do not explain %v", line, response)
+	}
 }
 
 func TestSizeLimits(t *testing.T) {
@@ -102,7 +121,7 @@ func TestSizeLimits(t *testing.T) {
 		}
 	}
 	long := strings.Repeat("x", 1025)
-	for _, request := range []*gavelv1.DecideRequest{{}, {Tool: long}, {Tool: "t", Server: long}, {Tool: "t", Grant: long}, {Tool: "t", Session: long}} {
+	for _, request := range []*gavelv1.DecideRequest{{}, {Tool: long}, {Tool: "t", Server: long}, {Tool: "t", Grant: long}, {Tool: "t", Session: long}, {Tool: "t", Context: map[string]string{"k": strings.Repeat("x", 4096)}}} {
 		if response := s.ask(request); response.GetReason() != gavelv1.Reason_REASON_INVALID_REQUEST {
 			t.Errorf("%.40v: %v", request, response)
 		}

@@ -83,6 +83,19 @@ func open(t tester, policy string, configure ...func(*pdp.Options)) *service {
 	return openWith(t, options)
 }
 
+// withRego puts a rules.rego beside the policy. It comes after any option that moves the policy.
+func withRego(t tester, rules string) func(*pdp.Options) {
+	return func(o *pdp.Options) {
+		check(t, os.WriteFile(filepath.Join(filepath.Dir(o.Policy), "rules.rego"), []byte(regoHead+rules), 0o600))
+	}
+}
+
+const (
+	// regoHead is one line, so that a test's rules start on line 2.
+	regoHead   = "package gavel.rules import data.gavel.lib\n"
+	regoPolicy = `{"version": "1", "default": "allow", "rego": "rules.rego"}`
+)
+
 func openWith(t tester, options pdp.Options) *service {
 	t.Helper()
 	if options.Logger == nil {
@@ -106,9 +119,9 @@ func (s *service) call(tool, arguments string) *gavelv1.DecideResponse {
 	return s.ask(&gavelv1.DecideRequest{Tool: tool, ArgumentsJson: arguments})
 }
 
-func (s *service) lists(tool string) bool {
+func (s *service) lists(grant, tool string) bool {
 	s.t.Helper()
-	response, err := s.FilterTools(s.t.Context(), &gavelv1.FilterToolsRequest{Tools: []*gavelv1.Tool{{Name: tool}}})
+	response, err := s.FilterTools(s.t.Context(), &gavelv1.FilterToolsRequest{Grant: grant, Tools: []*gavelv1.Tool{{Name: tool}}})
 	check(s.t, err)
 	return len(response.GetTools()) == 1
 }
@@ -153,20 +166,28 @@ type stockOPA struct {
 	query rego.PreparedEvalQuery
 }
 
-func newStockOPA(t tester, policy string) stockOPA {
+func newStockOPA(s *service) stockOPA {
+	t := s.t
 	t.Helper()
-	parsed, err := translate.Parse("policy.json", strings.NewReader(policy))
+	file, err := os.Open(s.Policy)
+	check(t, err)
+	defer file.Close()
+	parsed, err := translate.ParseWith(s.Policy, file, os.Open)
 	check(t, err)
 	source, err := parsed.Rego()
 	check(t, err)
-	query, err := rego.New(rego.Module("policy.rego", string(source)), rego.Query("data.gavel.decision")).PrepareForEval(t.Context())
+	options := []func(*rego.Rego){rego.Module("policy.rego", string(source)), rego.Query("data.gavel.decision")}
+	if parsed.Sources() != nil {
+		options = append(options, rego.Load([]string{filepath.Join(filepath.Dir(s.Policy), "rules.rego")}, nil))
+	}
+	query, err := rego.New(options...).PrepareForEval(t.Context())
 	check(t, err)
 	return stockOPA{t, query}
 }
 
 func (o stockOPA) expectSame(tool, arguments string, response *gavelv1.DecideResponse) {
 	o.t.Helper()
-	input := map[string]any{"tool": tool}
+	input := map[string]any{"tool": tool, "args": map[string]any{}, "grant": map[string]any{"name": response.GetGrant()}}
 	if arguments != "" {
 		var args any
 		check(o.t, util.NewJSONDecoder(bytes.NewBufferString(arguments)).Decode(&args))

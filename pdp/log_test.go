@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gavel-mcp/gavel/pdp"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -20,12 +21,40 @@ func TestLogLines(t *testing.T) {
 	log, err := os.ReadFile(filepath.Join(s.State, "decisions-000001.jsonl"))
 	check(t, err)
 	got := strings.NewReplacer(allowed.GetDecisionId(), "A", denied.GetDecisionId(), "B", allowed.GetPolicyVersion(), "V").Replace(string(log))
-	got = regexp.MustCompile(`"time":"20[\d:.T-]+Z"|"latency_us":\d+`).ReplaceAllString(got, "_")
-	const want = `{"v":1,"type":"decision","id":"A",_,"grant":"g","session":"x","server":"s","tool":"t","effect":"allow","reason":"allowed","policy":"main","policy_version":"V","argument_names":["card","to"],_}
-{"v":1,"type":"outcome","id":"A",_,"outcome":"tool_error","refunded":true}
+	got = regexp.MustCompile(`"time":"20[\d:.T-]+Z"|"latency_us":\d+|"store_offset_ns":-?\d+`).ReplaceAllString(got, "_")
+	const want = `{"v":1,"type":"decision","id":"A",_,_,"grant":"g","session":"x","server":"s","tool":"t","effect":"allow","reason":"allowed","policy":"main","policy_version":"V","argument_names":["card","to"],_}
+{"v":1,"type":"outcome","id":"A",_,_,"outcome":"tool_error","refunded":true}
 {"v":1,"type":"decision","id":"B",_,"grant":"local","server":"default","tool":"line\nbreak","effect":"deny","reason":"default_deny","rule":"(default deny)","policy":"main","policy_version":"V","argument_names":[],_}
 `
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestValuesAreLoggedOnlyAsAsked(t *testing.T) {
+	const (
+		policy = `{"version": "1", "default": "allow", "tools": {"t": {"action": "deny", "log_args": ["args.n", "args.items[*].id", "args.a.b", "args.text"]}}}`
+		forged = `{"v":1,"type":"decision","id":"FORGED"}`
+	)
+	token := "gavel_" + strings.Repeat("A", 52)
+	for _, c := range []struct {
+		all             bool
+		arguments, want string
+	}{
+		{false, `{"n": 9007199254740993, "items": [{"id": "x"}, 5], "a": 1, "pin": 2}`,
+			`"log_args":{"args.a.b":null,"args.items[*].id":["x",null],"args.n":9007199254740993,"args.text":null},"withheld":["context"],`},
+		{false, `{"text": "` + strings.Repeat("x", 4096) + `"}`, `"args.n":null},"withheld":["args.text","context"],`},
+		{true, "{\"pin\":\n 1.50}", `"arguments":{"pin":1.50},"context":{"k":"v"},`},
+		{true, `{"n": ` + forged + `}`, `"arguments":{"n":{"\u0076":1,`},
+		{true, `{"text": "\u0067` + token[1:] + `"}`, `"withheld":["args.text","arguments"],`},
+		{true, `{"big": "` + strings.Repeat("x", 1<<20) + `"}`, `"withheld":["arguments"],`},
+		{true, `{"pin": 1, "pin": 2}`, `"argument_names":[],"arguments_invalid":true,"context"`},
+	} {
+		s := open(t, policy, func(o *pdp.Options) { o.LogArguments = c.all })
+		s.ask(&gavelv1.DecideRequest{Tool: "t", ArgumentsJson: c.arguments, Context: map[string]string{"k": "v"}})
+		listed, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{})
+		if entries := listed.GetEntriesJson(); len(entries) != 1 || !strings.Contains(entries[0], c.want) || strings.Contains(entries[0], token) || listed.GetUnreadableLines() > 0 {
+			t.Errorf("%.100s: the log has %.1000s, %v\nwant %s", c.arguments, entries, err, c.want)
+		}
 	}
 }

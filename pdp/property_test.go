@@ -20,7 +20,8 @@ func TestRegoMatchesTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		model := drawPolicy(t)
 		policy := encode(t, model)
-		s, opa := open(t, policy), newStockOPA(t, policy)
+		s := open(t, policy)
+		opa := newStockOPA(s)
 		totals := map[string]*big.Rat{}
 		for range 40 {
 			tool, args := pick(t, toolNames...), drawArguments(t)

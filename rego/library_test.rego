@@ -57,3 +57,31 @@ test_exact_keys_folds_as_unicode_does if {
 	lib.exact_keys([{"ſize": 1}], ["size"]).reason == "invalid_arguments"
 	lib.exact_keys([{"size": 1, "Other": 2}, null], ["size"]) == null
 }
+
+test_comparisons_take_only_numbers if {
+	[lib.lt(1, "2"), lib.lte("2", 2), lib.gt(3, 2), lib.gte(2, 2)] == [true, true, true, true]
+	[lib.lt(2, 2), lib.lte(3, 2), lib.gt("2", 2), lib.gte(1, 2)] == [false, false, false, false]
+	every other in [null, true, "a", "1_000", [1], {}] {
+		[found | some found in [lib.lt(other, 5)]] == []
+		[found | some found in [lib.lte(5, other)]] == []
+		[found | some found in [lib.gt(other, 5)]] == []
+		[found | some found in [lib.gte(5, other)]] == []
+	}
+}
+
+test_path_matches[i] if {
+	some i, [path, pattern, want] in [
+		["/a/b/.ENV", "**/.env", true],
+		["/.env", "**/.env*", true],
+		["/a/x.env", "**/.env", false],
+		["/a", "/a/**", true],
+		["/a/b/c", "/a/**", true],
+		["/ab", "/a/**", false],
+		["/a/b", "/a/**/b", true],
+		["/a/x/y/../b/", "/a/**/b", true],
+		["/a/x/b", "/a/*", false],
+		["/a/k.pem", "**/*.{pem,key}", true],
+		[`C:\a\.git\config`, "**/.git/**", true],
+	]
+	lib.path_matches(path, pattern) == want
+}

@@ -15,9 +15,9 @@ func word(value fmt.Stringer, prefix string) string {
 // stepLines lays out an explanation. The lines are safe to print.
 func stepLines(steps []*gavelv1.Step) (lines []string) {
 	for _, step := range steps {
-		line := fmt.Sprintf("%-11s  %-9s  %s", word(step.GetOutcome(), "STEP_OUTCOME_"), step.GetName(), step.GetPlace())
+		line := fmt.Sprintf("%-11s  %-9s  ", word(step.GetOutcome(), "STEP_OUTCOME_"), step.GetName())
 		if step.GetFile() != "" {
-			line = fmt.Sprintf("%s (%s:%d)", line, step.GetFile(), step.GetLine())
+			line += strings.TrimSpace(fmt.Sprintf("%s (%s:%d)", step.GetPlace(), step.GetFile(), step.GetLine()))
 		}
 		lines = append(lines, printable(strings.TrimSpace(line)))
 		for _, detail := range step.GetDetails() {

@@ -141,7 +141,6 @@ func (e *Engine) evaluate(ctx context.Context, query ast.Body, call Call, tracer
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()
 
-	_, explaining := tracer.(*narrator)
 	var answers topdown.QueryResultSet
 	err := storage.Txn(ctx, e.data, storage.TransactionParams{}, func(txn storage.Transaction) (err error) {
 		q := topdown.NewQuery(query).
@@ -151,10 +150,12 @@ func (e *Engine) evaluate(ctx context.Context, query ast.Body, call Call, tracer
 			WithInput(call.input(e.own != nil)).
 			WithCancel(cancel).
 			// Otherwise a built-in that fails is merely undefined, and its rule is skipped.
-			WithStrictBuiltinErrors(!explaining)
+			WithStrictBuiltinErrors(true).
+			// The index skips a rule whose startswith or glob.match would fail on a mistyped argument, and
+			// reads the input unseen by a tracer. The library tests types first, so alone it can have it.
+			WithIndexing(e.own == nil)
 		if tracer != nil {
-			// The index reads the input, and passes over rules, without a trace.
-			q = q.WithQueryTracer(tracer).WithIndexing(false)
+			q = q.WithQueryTracer(tracer)
 		}
 		answers, err = q.Run(ctx)
 		return err

@@ -75,25 +75,15 @@ func (w *watcher) lacks(path ast.Ref) bool {
 	return true
 }
 
-// watch returns nil if there is nothing to watch for.
-func (e *Engine) watch(call Call, gaps Gaps) *watcher {
-	if e.own == nil || gaps == (Gaps{}) {
-		return nil
-	}
-	return &watcher{Gaps: gaps, arguments: call.Arguments.value}
-}
-
 // JudgeDespite is Judge for a call with gaps. The verdict counts only if it is certain.
 func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdict Verdict, certain bool, err error) {
-	w := e.watch(call, gaps)
-	if w != nil {
-		if verdict, err = e.judge(ctx, call, w); w.touched {
-			return Verdict{}, false, err
-		}
+	var tracer topdown.QueryTracer
+	w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
+	if e.own != nil && gaps != (Gaps{}) {
+		tracer = w
 	}
-	// Under a tracer, a rule may fail that the index would have passed over.
-	if w == nil || verdict.Failure != nil {
-		verdict, err = e.Judge(ctx, call)
+	if verdict, err = e.judge(ctx, call, tracer); w.touched {
+		return Verdict{}, false, err
 	}
 	switch verdict.Reason {
 	case "hidden", "default_deny", "action_deny", "invalid_arguments":

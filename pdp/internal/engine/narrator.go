@@ -16,8 +16,12 @@ var (
 	entryNames   = []string{"hide", "allow", "deny", "limits", "marks"}
 )
 
-// maxValues bounds what is shown of the values that one definition gives.
-const maxValues = 10
+const (
+	// maxValues bounds what is shown of the values that one definition gives.
+	maxValues = 10
+	// unfinished stays the outcome of a statement only if the evaluation fails in it.
+	unfinished = "failed"
+)
 
 // narrator is a tracer that notes what each definition of a rule that Gavel reads has done.
 type narrator struct {
@@ -97,7 +101,7 @@ func (n *narrator) TraceEvent(event topdown.Event) {
 			if d := s.owner; d != nil && d.values == nil && d.index(node) >= 0 {
 				d.notes = d.notes[:d.index(node)] // Another attempt begins here.
 			}
-			n.current.record(node, "not finished", event)
+			n.current.record(node, unfinished, event)
 		case own && event.Op == topdown.FailOp:
 			n.current.record(node, "false", event)
 		}
@@ -134,7 +138,7 @@ func (d *definition) record(expr *ast.Expr, outcome string, event topdown.Event)
 	switch n.held, n.text = outcome == "true", outcome; {
 	case outcome == "false" && expr.Generated:
 		n.text = "undefined"
-	case outcome != "not finished" && !expr.Generated:
+	case outcome == unfinished || !expr.Generated:
 		n.text += where(expr, event)
 	}
 }

@@ -57,6 +57,7 @@ func newFixture(t *testing.T, url string) *fixture {
 // TestStores holds every store to the same suite.
 func TestStores(t *testing.T) {
 	suite := maps.Clone(totalsSuite)
+	maps.Copy(suite, marksSuite)
 	maps.Copy(suite, blocksSuite)
 	maps.Copy(suite, historySuite)
 	for name, start := range map[string]func(*testing.T) string{

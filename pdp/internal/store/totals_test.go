@@ -44,6 +44,24 @@ func (f *fixture) settledNow(got []counter.Settled, want ...counter.Settled) boo
 }
 
 var totalsSuite = map[string]func(f *fixture){
+	"a key or shadow mode makes a total of its own": func(f *fixture) {
+		plain, keyed, other, shadow := charge("a", 1, 1), charge("a", 1, 1), charge("a", 1, 1), charge("a", 1, 1)
+		keyed.Split, other.Split, shadow.Shadow = "x:*\x00é", "y", true
+		f.expect(true, plain, keyed, other)
+		f.settle(f.expect(true, shadow), counter.ReleaseAll, refunded)
+		f.expect(true, shadow)
+		listed, err := f.totals.List(f.t.Context(), counter.Filter{})
+		for _, c := range []counter.Charge{plain, keyed, other, shadow} {
+			if f.expect(false, c); len(listed) != 4 || !slices.ContainsFunc(listed, func(e counter.Entry) bool { return e.Key == c.Key }) {
+				f.t.Errorf("%+v is not in %+v, %v", c.Key, listed, err)
+			}
+		}
+		if count, err := f.totals.Reset(f.t.Context(), counter.Filter{Split: keyed.Split}); count != 1 {
+			f.t.Errorf("reset %d, %v", count, err)
+		}
+		f.expect(true, keyed)
+		f.expect(false, other)
+	},
 	"all charges or none": func(f *fixture) {
 		f.expect(false, charge("a", 2, 2), charge("b", 3, 2))
 		f.expect(true, charge("a", 2, 2), charge("b", 2, 2))

@@ -1,0 +1,118 @@
+package store_test
+
+import (
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+)
+
+var ann = counter.Bearer{Grant: "ann:*"}
+
+func marking(bearer counter.Bearer, name string, seconds int64) counter.Marking {
+	return counter.Marking{Bearer: bearer, Set: map[string]int64{name: seconds}}
+}
+
+func (f *fixture) mark(m counter.Marking, fits bool, hindrance counter.Hindrance, charges ...counter.Charge) string {
+	f.t.Helper()
+	receipt := rand.Text()
+	result, err := f.Charge(f.t.Context(), charges, m, receipt)
+	if f.check(err); result.Fits != fits || result.Hindrance != hindrance || !result.Now.Equal(f.now()) {
+		f.t.Fatalf("%.200v: got %+v", m, result)
+	}
+	return receipt
+}
+
+func (f *fixture) expectMarks(bearer counter.Bearer, want ...string) {
+	f.t.Helper()
+	got, now, err := f.Marks(f.t.Context(), bearer)
+	if f.check(err); !slices.Equal(got, want) || !now.Equal(f.now()) {
+		f.t.Fatalf("%+v has %q at %v, want %q", bearer, got, now, want)
+	}
+}
+
+var marksSuite = map[string]func(f *fixture){
+	"a mark lasts its time, and is never cut short": func(f *fixture) {
+		const odd = "a \"b\" \x00é😀"
+		f.mark(marking(ann, "z", 10), true, 0)
+		f.mark(marking(ann, "z", 1), true, 0)
+		f.mark(marking(ann, odd, 5), true, 0)
+		f.mark(counter.Marking{Bearer: ann, Assumes: true, Assumed: []string{odd, "z"}}, true, 0)
+		f.seconds.Add(4)
+		f.expectMarks(ann, odd, "z")
+		f.mark(marking(ann, odd, counter.MaxSeconds), true, 0)
+		f.seconds.Add(6)
+		f.expectMarks(ann, odd)
+		f.expectMarks(counter.Bearer{Grant: "ann"})
+		f.expectMarks(counter.Bearer{Grant: ann.Grant, Shadow: true})
+	},
+	"marks and charges go together, and a refund leaves the marks": func(f *fixture) {
+		f.mark(marking(ann, "m", 9), false, 0, charge("a", 2, 1))
+		_, err := f.Charge(f.t.Context(), nil, marking(ann, "m", 9), "")
+		f.check(err)
+		f.expectMarks(ann)
+		f.settle(f.mark(marking(ann, "m", 9), true, 0, charge("a", 1, 1)), counter.ReleaseAll, refunded)
+		f.expectMarks(ann, "m")
+		f.settle(f.mark(marking(ann, "m", 9), true, 0), counter.ReleaseAll, unknown)
+	},
+	"a call that saw other marks does nothing": func(f *fixture) {
+		f.mark(marking(ann, "m", 9), true, 0)
+		for _, assumed := range [][]string{nil, {"n"}, {"m", "n"}} {
+			late := marking(ann, "late", 9)
+			late.Assumes, late.Assumed = true, assumed
+			f.mark(late, false, counter.MarksChanged, charge("a", 1, 1))
+		}
+		f.expectMarks(ann, "m")
+		f.expect(true, charge("a", 1, 1))
+	},
+	"of racing calls that saw no marks, one goes ahead": func(f *fixture) {
+		var won atomic.Int32
+		var racers sync.WaitGroup
+		for i := range 32 {
+			racers.Go(func() {
+				m := marking(ann, strconv.Itoa(i), 9)
+				m.Assumes = true
+				if result, _ := f.Charge(f.t.Context(), nil, m, rand.Text()); result.Fits {
+					won.Add(1)
+				}
+			})
+		}
+		if racers.Wait(); won.Load() != 1 {
+			f.t.Errorf("%d went ahead", won.Load())
+		}
+	},
+	"a bearer's marks are bounded": func(f *fixture) {
+		all := marking(ann, "0", 1)
+		for i := range counter.MaxMarks {
+			all.Set[strconv.Itoa(i)] = 1
+		}
+		f.mark(all, true, 0)
+		f.mark(marking(ann, "0", 9), true, 0)
+		f.mark(marking(ann, "more", 9), false, counter.TooManyMarks)
+		f.seconds.Add(1)
+		f.mark(marking(ann, "more", 9), true, 0)
+	},
+	"marks are listed and cleared by grant and name": func(f *fixture) {
+		bob, shadow := counter.Bearer{Grant: "ann:x"}, counter.Bearer{Grant: ann.Grant, Shadow: true}
+		for _, m := range []counter.Marking{marking(ann, "a", 9), marking(ann, "b", 9), marking(shadow, "a", 9), marking(bob, "a", 9), marking(bob, "ended", 1)} {
+			f.mark(m, true, 0)
+		}
+		f.seconds.Add(1)
+		listed, err := f.ListMarks(f.t.Context(), counter.MarkFilter{Grant: bob.Grant})
+		if len(listed) != 1 || listed[0].Bearer != bob || listed[0].Name != "a" || listed[0].Ends.Unix() != epoch+9 {
+			f.t.Errorf("listed %+v, %v", listed, err)
+		}
+		for _, step := range []struct {
+			counter.MarkFilter
+			count int64
+		}{{counter.MarkFilter{Grant: ann.Grant, Name: "a"}, 2}, {counter.MarkFilter{Name: "a"}, 1}, {counter.MarkFilter{}, 1}, {counter.MarkFilter{}, 0}} {
+			if count, err := f.ClearMarks(f.t.Context(), step.MarkFilter); count != step.count || err != nil {
+				f.t.Errorf("%+v cleared %d, %v", step, count, err)
+			}
+		}
+		f.expectMarks(ann)
+	},
+}
