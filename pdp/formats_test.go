@@ -33,6 +33,8 @@ func TestStateOfFormat1(t *testing.T) {
 	}
 }
 
+const state2Handle = "CWLM7Y2WMEAJHFUEMOHAJZOTCD2RYEO4PCYHB"
+
 // testdata/state-2 is a state folder of format 2, and testdata/redis-1 the keys of format 1. Each has
 // one call that is not yet reported, and a block. They must open in every later release, as must testdata/access-1.
 func TestStoredSamples(t *testing.T) {
@@ -40,7 +42,7 @@ func TestStoredSamples(t *testing.T) {
 		handle  string
 		restore func(*testing.T) (state string)
 	}{
-		"state-2": {"CWLM7Y2WMEAJHFUEMOHAJZOTCD2RYEO4PCYHB", func(t *testing.T) string {
+		"state-2": {state2Handle, func(t *testing.T) string {
 			t.Helper()
 			state := t.TempDir()
 			check(t, os.CopyFS(state, os.DirFS("testdata/state-2")))
@@ -82,4 +84,46 @@ func TestStoredSamples(t *testing.T) {
 			s.expectTotals("global=1 grant=0.25 policy=1 rate_limit:t=1 server=1")
 		})
 	}
+}
+
+// testdata/state-3 is a state folder of format 3, and redis-1/marks.txt the same in Redis. Each has a
+// mark and a total with a key, for the grant "g" and, in shadow mode, for "h".
+func TestStoredMarksAndKeys(t *testing.T) {
+	folder, server := t.TempDir(), redistest.Start(t)
+	check(t, os.CopyFS(folder, os.DirFS("testdata/state-3")))
+	commands, err := os.ReadFile("testdata/redis-1/marks.txt")
+	check(t, err)
+	server.CLI(string(commands))
+	for _, state := range []string{folder, server.URL()} {
+		s := openWith(t, pdp.Options{Policy: "testdata/state-3/main.json", State: state})
+		s.expectTotals("c=1 c=1")
+		for _, c := range [][3]string{{"g", "send", "rego_deny"}, {"g", "t", "limit_reached"}, {"h", "send", "allowed"}} {
+			if got := s.ask(&gavelv1.DecideRequest{Grant: c[0], Tool: c[1], ArgumentsJson: `{"k": "a:b"}`}); word(got.GetReason()) != c[2] {
+				t.Errorf("%v: got %v", c, got)
+			}
+		}
+		if listed, err := s.ListMarks(t.Context(), &gavelv1.ListMarksRequest{}); len(listed.GetMarks()) != 2 || !listed.GetMarks()[1].GetShadow() {
+			t.Errorf("the marks are %v, %v", listed, err)
+		}
+	}
+	log, err := os.ReadFile("testdata/state-3/decisions-000001.jsonl")
+	check(t, err)
+	if got := replay(t, "testdata/state-3/main.json", string(log)); got.Unchanged != 1 || got.Unjudged != 1 {
+		t.Errorf("the log replays as %+v", got)
+	}
+}
+
+// A receipt names its total by generation, so no later total may get that of one that was reset before the upgrade.
+func TestAnUpgradeReusesNoGeneration(t *testing.T) {
+	state := t.TempDir()
+	check(t, os.CopyFS(state, os.DirFS("testdata/state-2")))
+	execute(t, state)("DELETE FROM totals")
+	s := openWith(t, pdp.Options{Policy: "testdata/state-1/main.json", Access: "testdata/access-1/access.json", State: state})
+	s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Session: "x", Tool: "t", ArgumentsJson: `{"n": 2}`})
+	reported, err := s.Report(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer sample-grant"),
+		&gavelv1.ReportRequest{Reports: []*gavelv1.CallReport{{Handle: state2Handle, Outcome: gavelv1.Outcome_OUTCOME_NOT_DELIVERED}}})
+	if reported.GetAccepted() != 1 {
+		t.Errorf("the old receipt was not found: %v", err)
+	}
+	s.expectTotals("global=1 grant=2 policy=1 rate_limit:t=1 server=1")
 }

@@ -27,10 +27,10 @@ deny contains "Big." if to_number(input.args.n) > 5`)
 		}
 		// Had the two shared a total or a mark, these would now be refused.
 		for i, call := range calls {
-			real, got := enforce.call(call[0], call[1]), answers[i]
-			if word(real.GetReason()) != call[2] || real.GetShadowEffect() != 0 || got.GetEffect() != gavelv1.Effect_EFFECT_ALLOW ||
-				got.GetShadowEffect() != real.GetEffect() || got.GetShadowReason() != real.GetReason() || got.GetRule() != real.GetRule() {
-				t.Errorf("%v: enforce mode gave\n%v\nand shadow mode\n%v", call, real, got)
+			enforced, got := enforce.call(call[0], call[1]), answers[i]
+			if word(enforced.GetReason()) != call[2] || enforced.GetShadowEffect() != 0 || got.GetEffect() != gavelv1.Effect_EFFECT_ALLOW ||
+				got.GetShadowEffect() != enforced.GetEffect() || got.GetShadowReason() != enforced.GetReason() || got.GetRule() != enforced.GetRule() {
+				t.Errorf("%v: enforce mode gave\n%v\nand shadow mode\n%v", call, enforced, got)
 			}
 			reported, err := shadow.Report(t.Context(), &gavelv1.ReportRequest{Reports: []*gavelv1.CallReport{{Handle: got.GetHandle(), Outcome: gavelv1.Outcome_OUTCOME_SUCCEEDED}}})
 			if reported.GetAccepted() != 1 {

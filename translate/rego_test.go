@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,9 +68,7 @@ func expectCompiles(t *testing.T, name string, policy *translate.Policy) {
 		t.Fatal(err)
 	}
 	modules := map[string]*ast.Module{"": ast.MustParseModule(string(source))}
-	for file, module := range policy.Sources().Modules {
-		modules[file] = module
-	}
+	maps.Copy(modules, policy.Sources().Modules)
 	compiler := ast.NewCompiler()
 	if compiler.Compile(modules); compiler.Failed() {
 		t.Errorf("%s: %v", name, compiler.Errors)

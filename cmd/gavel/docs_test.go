@@ -54,6 +54,26 @@ func TestGrpcurlCallsDecideThroughReflection(t *testing.T) {
 	expectFromShell(t, script, []string{"grpcurl"}, `"effect": "EFFECT_DENY"`, `"rule": "/tools/create_refund/deny_if/args.amount-gt"`)
 }
 
+func TestTheFirstRuleInTheDocsPassesItsCasesAndTheObviousOneDoesNot(t *testing.T) {
+	page, h := readFile(t, "../../docs/rego.md"), newHome(t, "")
+	for _, file := range regexp.MustCompile("(?s)`([\\w.]+)`:\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		h.write(file[1], file[2])
+	}
+	expectFromShell(t, "cd "+filepath.ToSlash(h.dir)+"\n"+documented(t, "docs/rego.md", "gavel test"), nil, "ok, 1 passed", "where input.args.amount is 20")
+
+	h.write("rules.rego", "package gavel.rules\n"+regexp.MustCompile("The obvious rule, `(.*?)`").FindStringSubmatch(page)[1])
+	for _, arguments := range []string{`{"charge": 20}`, `{"amount": 21, "charge": "any"}`} {
+		if got := h.run("decide", "--policy", "policy.json", "create_refund", arguments); got != "allow" {
+			t.Errorf("%s: got %s", arguments, got)
+		}
+	}
+}
+
+func TestTheExplanationInTheDocsIsReal(t *testing.T) {
+	shown := regexp.MustCompile("(?s)```text\n(passed.*?)```").FindStringSubmatch(readFile(t, "../../docs/testing.md"))[1]
+	expectFromShell(t, "! "+documented(t, "docs/testing.md", "--explain"), nil, shown)
+}
+
 func TestTheOPAProgramRunsWhatCompilePrints(t *testing.T) {
 	compiled := filepath.ToSlash(filepath.Join(t.TempDir(), "policy.rego"))
 	script := strings.ReplaceAll(documented(t, "docs/rego.md", "opa eval"), "policy.rego", compiled)

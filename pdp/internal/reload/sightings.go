@@ -30,15 +30,15 @@ func (s sightings) open(path string) (*os.File, error) {
 func (s sightings) changed() bool {
 	for path, seen := range s {
 		info, err := os.Stat(path)
-		if (err == nil) != (seen != nil) || seen != nil && !(os.SameFile(info, seen) && sameContent(info, seen)) {
+		if (err == nil) != (seen != nil) || seen != nil && !looksSame(info, seen) {
 			return true
 		}
 	}
 	return false
 }
 
-func sameContent(a, b os.FileInfo) bool {
-	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+func looksSame(a, b os.FileInfo) bool {
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }
 
 // recent reports whether an edit could still leave a size and a time unchanged.
