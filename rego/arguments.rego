@@ -19,6 +19,9 @@ lib.each(lists, steps) := [lib.at(element, steps) | some list in lists; some ele
 # The same for a step that may go into an object too.
 lib.any(holders, steps) := [lib.at(member, steps) | some holder in holders; some member in lib.members(holder)]
 
+# The same for every object at any depth.
+lib.deep(holders, steps) := [lib.at(value, steps) | some holder in holders; walk(holder, [_, value]); type_name(value) in {"object", "set"}]
+
 lib.members(value) := value if {
 	type_name(value) in {"array", "object"}
 } else := [value]

@@ -80,6 +80,9 @@ test_path_matches[i] if {
 		["/a/b", "/a/**/b", true],
 		["/a/x/y/../b/", "/a/**/b", true],
 		["/a/x/b", "/a/*", false],
+		["/a/.ſsh/id", "**/.ssh/**", true],
+		["/a/b/c", "/a//b/**", true],
+		[`c:\a\b`, `C:\a\**`, true],
 		["/a/k.pem", "**/*.{pem,key}", true],
 		[`C:\a\.git\config`, "**/.git/**", true],
 	]

@@ -37,6 +37,7 @@ hidden if {
 hidden if {
 	hide_unlisted
 	not input.tool in listed
+	rego_hide == false
 	not lib.is_true(rego_allow)
 }
 

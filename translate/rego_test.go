@@ -101,6 +101,28 @@ func TestTheVersionFollowsTheRegosMeaning(t *testing.T) {
 	}
 }
 
+func TestMetadataThatIsReadCountsInTheVersion(t *testing.T) {
+	const rules = "package gavel.rules\n\n# METADATA\n# title: %s\nhide if input.tool == rego.metadata.rule().title\n"
+	one, report := load(t, map[string]string{"r.rego": fmt.Sprintf(rules, "a")})
+	if other, _ := load(t, map[string]string{"r.rego": fmt.Sprintf(rules, "b")}); one == nil || one.Version() == other.Version() {
+		t.Errorf("the versions are the same, or: %s", report)
+	}
+}
+
+func TestLinksInAFolderOfData(t *testing.T) {
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	if err := errors.Join(
+		os.Mkdir(in("a"), 0o700), os.WriteFile(in("a/data.json"), []byte("1"), 0o600), os.WriteFile(in("r.rego"), []byte("package gavel.rules\nhide := true"), 0o600),
+		os.Symlink("a", in("b")), os.Symlink("..", in("a/up")), os.Symlink("nowhere", in("dangling")),
+	); err != nil {
+		t.Skip(err)
+	}
+	if got := parseAs(t, in("policy.json"), []byte(folderPolicy)).Sources().Data.String(); got != `{"a": 1, "b": 1}` {
+		t.Errorf("the data is %s", got)
+	}
+}
+
 func TestRegoPastALimitIsRefused(t *testing.T) {
 	many, tangled := map[string]string{}, "package gavel.rules\ndeny contains \"x\" if f40(input.args)\nf0(x) := x\n"
 	for i := range 2001 {

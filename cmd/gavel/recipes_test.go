@@ -33,7 +33,7 @@ func TestTheExfiltrationGuardHoldsAcrossTwoRealServers(t *testing.T) {
 			check(t, os.WriteFile(root+"/public/faq.md", []byte("open to all"), 0o600))
 			check(t, os.WriteFile(root+"/pay.csv", []byte("salaries"), 0o600))
 			one, two, env := recipeHome(t, "exfiltration", "/srv", root), recipeHome(t, "exfiltration", "/srv", root), []string{"GAVEL_STATE=" + state(t)}
-			one.env, two.env = env, env
+			one.env, two.env = append(env, "GAVEL_SERVER=files"), append(env, "GAVEL_SERVER=notes")
 			files, _ := one.realServer(false, "mcp-server-filesystem", root)
 			outside, received := two.realServer(true, "claude-flow-mcp")
 			note := map[string]any{"name": "note"}
@@ -42,7 +42,7 @@ func TestTheExfiltrationGuardHoldsAcrossTwoRealServers(t *testing.T) {
 			outside.expect("session_save", note, "ok", "note")
 			files.expect("read_text_file", map[string]any{"path": root + "/public/../pay.csv"}, "ok", "salaries")
 			outside.expect("session_save", note, "refused", "You have read private data")
-			outside.expect("session_list", nil, "ok", "note")
+			files.expect("list_allowed_directories", nil, "ok", root)
 			if got := received("session_save"); got != 1 {
 				t.Errorf("the server received %d saves, want only the one before the private read", got)
 			}

@@ -24,10 +24,10 @@ is_countable if {
 	amount
 }
 
-# One spelling only: if the server took "CUS_1" for "cus_1", each would have a budget of its own.
-customer := input.args.customer if {
+# One spelling only: if the server took "cus_A" for "cus_a", each would have a budget of its own.
+customer := lower(input.args.customer) if {
 	is_string(input.args.customer)
-	regex.match(`^cus_[a-z0-9]{1,40}$`, input.args.customer)
+	regex.match(`^cus_[A-Za-z0-9]{1,40}$`, input.args.customer)
 }
 
 # With a plain >=, any string, list or object would be "greater" than a number.

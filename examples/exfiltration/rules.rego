@@ -2,6 +2,11 @@ package gavel.rules
 
 import data.gavel.lib
 
+# A tool that nobody has sorted might read anything, so it does not run.
+allow if stays_inside
+
+allow if input.tool in data.sends
+
 # For a day after its last private read, the grant carries this mark on every server.
 marks["private"] := 86400 if reads_private_data
 
@@ -15,13 +20,15 @@ reads_private_data if {
 
 path_is_public if lib.path_within(input.args.path, data.public_folder)
 
-# Any tool that is not known to stay inside may send something out, even a fetch: a URL can carry data.
+# Even a fetch sends something out, since a URL can carry data.
 deny contains "You have read private data, so you may not use tools that could send it out." if {
 	"private" in input.marks
 	not stays_inside
 }
 
+# Any server can name a tool read_file, so the server counts too.
 stays_inside if {
+	input.server in data.inside_servers
 	some tools in [data.reads_by_path, data.reads_private, data.harmless]
 	input.tool in tools
 }

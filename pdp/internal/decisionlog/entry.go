@@ -28,6 +28,7 @@ const (
 	TypeOutcome  = "outcome"
 	TypeReset    = "reset"
 	TypeClear    = "clear"
+	TypeLate     = "late"
 )
 
 // What a decision may have withheld, besides the paths of log_args.

@@ -123,7 +123,7 @@ func checkVersion(version int) error {
 
 func (r *reader) take(line Decision) {
 	switch place, known := r.places[line.ID]; {
-	case line.Type == "late":
+	case line.Type == TypeLate:
 		r.beyond = 0
 	case line.Type == TypeOutcome && known:
 		r.found[place].Ending = line.Ending

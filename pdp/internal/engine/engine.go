@@ -141,27 +141,33 @@ func (e *Engine) evaluate(ctx context.Context, query ast.Body, call Call, tracer
 	cancel := topdown.NewCancel()
 	defer context.AfterFunc(ctx, cancel.Cancel)()
 
-	var answers topdown.QueryResultSet
-	err := storage.Txn(ctx, e.data, storage.TransactionParams{}, func(txn storage.Transaction) (err error) {
-		q := topdown.NewQuery(query).
-			WithCompiler(e.compiler).
-			WithStore(e.data).
-			WithTransaction(txn).
-			WithInput(call.input(e.own != nil)).
-			WithCancel(cancel).
-			// Otherwise a built-in that fails is merely undefined, and its rule is skipped.
-			WithStrictBuiltinErrors(true).
-			// The index skips a rule whose startswith or glob.match would fail on a mistyped argument, and
-			// reads the input unseen by a tracer. The library tests types first, so alone it can have it.
-			WithIndexing(e.own == nil)
-		if tracer != nil {
-			q = q.WithQueryTracer(tracer)
-		}
-		answers, err = q.Run(ctx)
-		return err
-	})
+	run := func() (answers topdown.QueryResultSet, err error) {
+		err = storage.Txn(ctx, e.data, storage.TransactionParams{}, func(txn storage.Transaction) (err error) {
+			q := topdown.NewQuery(query).
+				WithCompiler(e.compiler).
+				WithStore(e.data).
+				WithTransaction(txn).
+				WithInput(call.input(e.own != nil)).
+				WithCancel(cancel).
+				// Otherwise a built-in that fails is merely undefined, and its rule is skipped.
+				WithStrictBuiltinErrors(true).
+				// The index skips a rule whose startswith or glob.match would fail on a mistyped argument, and
+				// reads the input unseen by a tracer. The library tests types first, so alone it can have it.
+				WithIndexing(e.own == nil)
+			if tracer != nil {
+				q = q.WithQueryTracer(tracer)
+			}
+			answers, err = q.Run(ctx)
+			return err
+		})
+		return answers, err
+	}
+	if e.own != nil && tracer == nil {
+		run = withinTime(ctx, run)
+	}
+	answers, err := run()
 	switch mistake, inRules := errors.AsType[*topdown.Error](err); {
-	case topdown.IsCancel(err), e.own != nil && ctx.Err() != nil: // Not every built-in can be stopped.
+	case topdown.IsCancel(err), e.own != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case inRules && e.own != nil:
 		return nil, failureOf(mistake)

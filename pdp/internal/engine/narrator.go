@@ -41,9 +41,9 @@ type statement struct {
 
 type definition struct {
 	Finding
-	// notes are of the first attempt that gave a value, or else of the last, in the order of trying.
-	notes  []note
-	values []string
+	// notes are of the attempt in hand, or of the first that gave a value. furthest has the longest before it.
+	notes, furthest []note
+	values          []string
 }
 
 type note struct {
@@ -99,6 +99,9 @@ func (n *narrator) TraceEvent(event topdown.Event) {
 		case own && event.Op == topdown.EvalOp:
 			n.current.record(s.previous, "true", event)
 			if d := s.owner; d != nil && d.values == nil && d.index(node) >= 0 {
+				if len(d.notes) > len(d.furthest) {
+					d.furthest = slices.Clone(d.notes)
+				}
 				d.notes = d.notes[:d.index(node)] // Another attempt begins here.
 			}
 			n.current.record(node, unfinished, event)
@@ -179,6 +182,9 @@ func source(at *ast.Location) string {
 
 func (n *narrator) findings() (findings []Finding) {
 	for _, d := range n.definitions {
+		if d.values == nil && len(d.furthest) > len(d.notes) {
+			d.notes = d.furthest
+		}
 		for _, n := range d.notes {
 			// The compiler's own statements matter only where one is undefined.
 			if n.Location.Text != nil && n.String() != "true" && (!n.Generated || !n.held) {

@@ -35,6 +35,8 @@ type File[T any] struct {
 	// readAgainAt, unless zero, is when to look for an edit that left the size and time unchanged.
 	readAgainAt time.Time
 	complaint   string
+	// unsettled is a version that the next reading has to confirm.
+	unsettled string
 }
 
 // New returns a file that has not been read.
@@ -109,6 +111,8 @@ func (f *File[T]) Try() {
 // Load reads the file, and puts it in force if it is good.
 func (f *File[T]) Load() error {
 	f.seen, f.readAgainAt, f.forced = sightings{}, time.Time{}, f.group.forced.Load()
+	unsettled := f.unsettled
+	f.unsettled = ""
 	file, err := f.seen.open(f.source.Path)
 	if err != nil {
 		return err
@@ -122,10 +126,11 @@ func (f *File[T]) Load() error {
 	if err != nil || value == nil {
 		return err
 	}
-	if len(f.seen) > 1 && current != "" && version != current {
+	if len(f.seen) > 1 && current != "" && version != current && version != unsettled {
 		// A folder that lacks a file for a moment, as one being saved does, is valid and lacks rules.
 		if time.Sleep(settleTime); f.seen.changed() {
-			return nil // The next poll sees that too.
+			f.unsettled, f.readAgainAt = version, time.Now()
+			return nil
 		}
 	}
 	if f.current.Store(value); version == current {

@@ -59,8 +59,9 @@ func (r *Replay) Run(ctx context.Context, log io.Reader) error {
 
 func (r *Replay) take(ctx context.Context, line *decisionlog.Line) (err error) {
 	switch filter := line.Filter; line.Type {
-	case "":
+	default:
 		r.summary.Damaged++
+	case decisionlog.TypeLate:
 	case decisionlog.TypeDecision, decisionlog.TypeOutcome:
 		if line.Time.IsZero() || line.Type == decisionlog.TypeDecision && line.Effect == "" {
 			r.summary.Damaged++

@@ -16,6 +16,8 @@ import (
 	"github.com/gavel-mcp/gavel/translate"
 )
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 func (t *trial) runUnits(ctx context.Context, names []string) error {
 	modules := map[string]*ast.Module{}
 	for _, name := range names {
@@ -24,7 +26,7 @@ func (t *trial) runUnits(ctx context.Context, names []string) error {
 			content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 		}
 		if err == nil {
-			modules[name], err = ast.ParseModuleWithOpts(name, string(content), ast.ParserOptions{RegoVersion: ast.RegoV1})
+			modules[name], err = ast.ParseModuleWithOpts(name, lineEnds.Replace(string(content)), ast.ParserOptions{RegoVersion: ast.RegoV1})
 		}
 		if err != nil {
 			return t.located(name, err)

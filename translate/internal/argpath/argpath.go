@@ -21,8 +21,10 @@ const (
 	Key   Kind = iota // .name or ["name"]
 	Index             // [0]
 	Each              // [*]
-	// Any is every member of a list or an object. Only Rego takes such a step.
+	// Any is every member of a list or an object, and Deep is a value with all that it holds at any
+	// depth. Only Rego takes such steps.
 	Any
+	Deep
 )
 
 // Step is one move into a value.

@@ -49,10 +49,13 @@ func conditionTerm(c model.Condition) *ast.Term {
 	return call("condition", valuesAt(c.Path.Steps), ast.ObjectTerm(spec...))
 }
 
+// spreaders has the library's function for each step that leads to many values.
+var spreaders = map[argpath.Kind]string{argpath.Each: "each", argpath.Any: "any", argpath.Deep: "deep"}
+
 // valuesAt reads a path: lib.arg up to the first [*], and lib.each from each [*] to the next.
 func valuesAt(steps []argpath.Step) *ast.Term {
 	start := len(steps)
-	for start > 0 && steps[start-1].Kind != argpath.Each && steps[start-1].Kind != argpath.Any {
+	for start > 0 && spreaders[steps[start-1].Kind] == "" {
 		start--
 	}
 	var tail []*ast.Term
@@ -66,8 +69,7 @@ func valuesAt(steps []argpath.Step) *ast.Term {
 	if start == 0 {
 		return call("arg", ast.ArrayTerm(tail...))
 	}
-	function := map[argpath.Kind]string{argpath.Each: "each", argpath.Any: "any"}[steps[start-1].Kind]
-	return call(function, valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
+	return call(spreaders[steps[start-1].Kind], valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
 }
 
 func limitTerm(place string, limit model.Limit) *ast.Term {

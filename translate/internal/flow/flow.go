@@ -1,11 +1,13 @@
 // Package flow finds what compiled Rego may read of its input, by following values through
-// variables, collections, rules and functions. It errs toward too much. Rego has no recursion and a
-// compiled body binds before it uses, so one pass is enough.
+// variables, collections, rules and functions. It errs toward too much. A compiled body binds before it
+// uses, so one pass is enough.
 package flow
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -15,8 +17,6 @@ import (
 const (
 	maxWork      = 2_000_000
 	maxArguments = 2000
-	// walkDepth is how far below its start the values of walk are followed.
-	walkDepth = 4
 )
 
 // Everything is the field of a use that may read any.
@@ -33,6 +33,8 @@ type Reads struct {
 	Fields []Use
 	// Arguments has the paths under input.args that end in a name.
 	Arguments []argpath.Path
+	// Lost has the places past which arguments may be read by names that were not found.
+	Lost []*ast.Location
 	// Used has the rules themselves, and those that they lead to.
 	Used map[*ast.Rule]bool
 }
@@ -72,8 +74,14 @@ func (f *follower) spent() bool { return f.work > maxWork || len(f.Arguments) > 
 
 // rule returns the value at the part of the rule's head that is written out.
 func (f *follower) rule(rule *ast.Rule, args []origins) (value origins) {
-	if known, ok := f.values[rule]; ok || rule.Location.File == "" || f.spent() {
+	if known, ok := f.values[rule]; ok || f.spent() {
 		return known
+	}
+	if rule.Location.File == "" {
+		return origins{{place: f.input}}.wrapped(asElement) // Only a reference such as data[x] gets here.
+	}
+	if len(rule.Head.Args) == 0 {
+		f.values[rule] = computed // Such a reference may also lead back to this rule.
 	}
 	defer func(at *ast.Location) { f.at = at }(f.at)
 	f.Used[rule] = true
@@ -85,12 +93,12 @@ func (f *follower) rule(rule *ast.Rule, args []origins) (value origins) {
 		f.body(s, branch.Body)
 		var given origins
 		if head.RuleKind() == ast.MultiValue {
-			given = f.term(s, head.Key).wrapped(1)
+			given = f.term(s, head.Key).wrapped(asElement)
 		} else {
 			given = f.term(s, head.Value)
 		}
 		for _, key := range slices.Backward(head.Ref()[len(head.Ref().GroundPrefix()):]) {
-			given = slices.Concat(given, f.term(s, key)).wrapped(1)
+			given = slices.Concat(given.wrapped(asMember), f.term(s, key).wrapped(asKey))
 		}
 		value = append(value, given...)
 	}
@@ -105,7 +113,7 @@ func (f *follower) body(s scope, body ast.Body) {
 		f.at = expr.Location
 		f.work++
 		for _, with := range expr.With {
-			f.escape(f.term(s, with.Value))
+			f.with(s, with)
 		}
 		switch terms := expr.Terms.(type) {
 		case *ast.Term:
@@ -113,16 +121,33 @@ func (f *follower) body(s scope, body ast.Body) {
 		case []*ast.Term:
 			f.call(s, expr)
 		case *ast.Every:
-			domain := f.term(s, terms.Domain)
-			f.bind(s, terms.Value, f.step(domain, nil))
-			f.bind(s, terms.Key, domain.keys())
-			f.body(s, terms.Body)
+			domain, inner := f.term(s, terms.Domain), maps.Clone(s)
+			f.bind(inner, terms.Value, f.step(domain, nil))
+			f.bind(inner, terms.Key, domain.keys())
+			f.body(inner, terms.Body)
 		default:
 			ast.WalkBodies(terms, func(inner ast.Body) bool {
-				f.body(s, inner)
+				f.body(maps.Clone(s), inner)
 				return true
 			})
 		}
+	}
+}
+
+// with gives up on what it cannot follow: any field may then be read, and the names that are read of a
+// replaced input are not checked where the replacement came from.
+func (f *follower) with(s scope, with *ast.With) {
+	if function, ok := with.Value.Value.(ast.Ref); ok && f.compiler.GetArity(function) > 0 {
+		for _, rule := range f.compiler.GetRulesExact(function) {
+			f.rule(rule, slices.Repeat([]origins{computed}, len(rule.Head.Args)))
+		}
+		f.escape(origins{{place: f.input}})
+		f.Lost = append(f.Lost, f.at)
+		return
+	}
+	value := f.term(s, with.Value)
+	if f.escape(value); slices.ContainsFunc(value, func(o origin) bool { return o.place != nil && !o.isKey }) {
+		f.Lost = append(f.Lost, f.at)
 	}
 }
 
@@ -142,49 +167,11 @@ func (f *follower) call(s scope, expr *ast.Expr) {
 		f.bind(s, operands[0], args[1])
 		f.bind(s, operands[1], args[0])
 	} else {
-		result = f.builtin(operator.String(), args)
+		result = f.builtin(s, operator.String(), operands, args)
 	}
 	if len(operands) > arity {
 		f.bind(s, operands[arity], result)
 	}
-}
-
-func (f *follower) builtin(name string, args []origins) (result origins) {
-	if name == "object.get" {
-		return append(f.get(args[0], args[1]), args[2]...)
-	}
-	for _, arg := range args {
-		f.escape(arg)
-	}
-	switch name {
-	case "equal", "neq":
-		f.compare(args[0], args[1])
-	case "internal.member_2":
-		f.compare(args[0], f.step(args[1], nil))
-	case "internal.member_3":
-		f.step(args[2], args[0])
-	case "object.keys":
-		return args[0].keys().wrapped(1)
-	case "object.subset":
-		f.step(args[0], args[1].keys())
-	case "object.filter":
-		f.step(args[0], slices.Concat(f.step(args[1], nil), args[1].keys()))
-		return args[0]
-	case "and":
-		f.compare(f.step(args[0], nil), f.step(args[1], nil))
-		return slices.Concat(args...)
-	case "object.union", "array.concat", "or":
-		return slices.Concat(args...)
-	case "object.remove", "json.filter", "json.remove", "json.patch", "array.slice", "array.reverse", "sort", "minus":
-		return args[0]
-	case "object.union_n", "array.flatten", "union", "max", "min":
-		return slices.Concat(args[0], f.step(args[0], nil))
-	case "walk":
-		for level, depth := args[0], 0; depth <= walkDepth; level, depth = f.step(level, nil), depth+1 {
-			result = append(result, level.wrapped(1)...)
-		}
-	}
-	return result
 }
 
 // bind unifies a pattern with a value.
@@ -221,11 +208,15 @@ func (f *follower) term(s scope, term *ast.Term) (value origins) {
 	if term == nil || f.spent() {
 		return nil
 	}
-	inside := func(body ast.Body, parts ...*ast.Term) {
-		f.body(s, body)
+	inside := func(s scope, as string, parts ...*ast.Term) {
 		for _, part := range parts {
-			value = append(value, f.term(s, part).wrapped(1)...)
+			value = append(value, f.term(s, part).wrapped(as)...)
 		}
+	}
+	after := func(body ast.Body) scope {
+		inner := maps.Clone(s)
+		f.body(inner, body)
+		return inner
 	}
 	if ast.IsConstant(term.Value) {
 		return constant(term)
@@ -236,17 +227,19 @@ func (f *follower) term(s scope, term *ast.Term) (value origins) {
 	case ast.Ref:
 		return f.ref(s, inner)
 	case *ast.Array:
-		inner.Foreach(func(element *ast.Term) { inside(nil, element) })
+		inner.Foreach(func(element *ast.Term) { inside(s, asMember, element) })
 	case ast.Set:
-		inside(nil, inner.Slice()...)
+		inside(s, asElement, inner.Slice()...)
 	case ast.Object:
-		inner.Foreach(func(key, member *ast.Term) { inside(nil, key, member) })
+		inner.Foreach(func(key, member *ast.Term) { inside(s, asKey, key); inside(s, asMember, member) })
 	case *ast.ArrayComprehension:
-		inside(inner.Body, inner.Term)
+		inside(after(inner.Body), asMember, inner.Term)
 	case *ast.SetComprehension:
-		inside(inner.Body, inner.Term)
+		inside(after(inner.Body), asElement, inner.Term)
 	case *ast.ObjectComprehension:
-		inside(inner.Body, inner.Key, inner.Value)
+		bound := after(inner.Body)
+		inside(bound, asKey, inner.Key)
+		inside(bound, asMember, inner.Value)
 	}
 	return value
 }
@@ -258,14 +251,14 @@ func (f *follower) ref(s scope, ref ast.Ref) (value origins) {
 	case !ref[0].Equal(ast.DefaultRootDocument):
 		return f.descend(s, f.term(s, ref[0]), ref[1:])
 	}
-	rules := f.compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})
+	rules := slices.DeleteFunc(f.compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{}), func(rule *ast.Rule) bool { return !s.reaches(ref, rule) })
 	if value = constant(ast.NewTerm(f.data)); len(rules) > 0 {
 		value = append(value, computed...) // The names of packages and rules.
 	}
 	for taken := 1; ; taken++ {
 		for _, rule := range rules {
 			if length := len(rule.Ref().GroundPrefix()); min(length, len(ref)) == taken {
-				value = append(value, f.rule(rule, nil).wrapped(length-taken)...)
+				value = append(value, f.rule(rule, nil).wrapped(strings.Repeat(asMember, length-taken))...)
 			}
 		}
 		if taken == len(ref) {
@@ -273,6 +266,17 @@ func (f *follower) ref(s scope, ref ast.Ref) (value origins) {
 		}
 		value = f.descend(s, value, ref[taken:taken+1])
 	}
+}
+
+// reaches is false for a function, and for a rule whose name is none that a variable in ref can have.
+func (s scope) reaches(ref ast.Ref, rule *ast.Rule) bool {
+	for i, step := range rule.Ref()[:min(len(ref), len(rule.Ref()))] {
+		variable, _ := ref[i].Value.(ast.Var)
+		if name, written := step.Value.(ast.String); written && s[variable].known() && !s[variable].includes(name) {
+			return false
+		}
+	}
+	return len(rule.Head.Args) == 0
 }
 
 func (f *follower) descend(s scope, value origins, keys ast.Ref) origins {

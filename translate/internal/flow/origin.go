@@ -22,9 +22,16 @@ type origin struct {
 	isKey bool
 	// constants is lazy, since data may be large and is seldom used as a key of the arguments.
 	constants iter.Seq[*ast.Term]
-	// wraps counts the collections that the rules have put around it.
-	wraps int
+	// wraps has a letter for each collection that the rules have put around it, outermost first.
+	wraps string
 }
+
+// How a value is in a collection. A set's element is both a member and a key.
+const (
+	asMember  = "m"
+	asKey     = "k"
+	asElement = "e"
+)
 
 type origins []origin
 
@@ -33,18 +40,27 @@ var computed = origins{{}}
 
 func constant(term *ast.Term) origins { return origins{{constants: slices.Values([]*ast.Term{term})}} }
 
-func (value origins) wrapped(times int) origins {
+func (value origins) wrapped(as string) origins {
 	value = slices.Clone(value)
 	for i := range value {
-		value[i].wraps += times
+		value[i].wraps = as + value[i].wraps
 	}
 	return value
+}
+
+// unwrapped returns what the outermost collection gives of o, to one who takes members or keys.
+func (o origin) unwrapped(taking string) origins {
+	if as := o.wraps[:1]; as != taking && as != asElement {
+		return computed
+	}
+	o.wraps = o.wraps[1:]
+	return origins{o}
 }
 
 // constants yields what the value itself may be.
 func (value origins) constants(yield func(*ast.Term) bool) {
 	for _, o := range value {
-		if o.constants != nil && o.wraps == 0 {
+		if o.constants != nil && o.wraps == "" {
 			for term := range o.constants {
 				if !yield(term) {
 					return
@@ -56,7 +72,7 @@ func (value origins) constants(yield func(*ast.Term) bool) {
 
 // known reports whether the value can only be a constant.
 func (value origins) known() bool {
-	return len(value) > 0 && !slices.ContainsFunc(value, func(o origin) bool { return o.constants == nil || o.wraps > 0 })
+	return len(value) > 0 && !slices.ContainsFunc(value, func(o origin) bool { return o.constants == nil || o.wraps != "" })
 }
 
 func members(collection *ast.Term) iter.Seq2[*ast.Term, *ast.Term] {
@@ -89,8 +105,8 @@ func (o origin) within(pick func(key, member *ast.Term) *ast.Term) origin {
 func (value origins) keys() (keys origins) {
 	for _, o := range value {
 		switch {
-		case o.wraps > 0:
-			keys = append(keys, origins{o}.wrapped(-1)...)
+		case o.wraps != "":
+			keys = append(keys, o.unwrapped(asKey)...)
 		case o.constants != nil:
 			keys = append(keys, o.within(func(key, _ *ast.Term) *ast.Term { return key }))
 		case o.place != nil && !o.isKey:
@@ -106,10 +122,9 @@ func (value origins) keys() (keys origins) {
 func (f *follower) step(value, key origins) (found origins) {
 	for _, o := range value {
 		switch f.work++; {
-		case o.wraps > 0:
-			inner := origins{o}.wrapped(-1)
-			f.compare(inner, key)
-			found = append(found, inner...)
+		case o.wraps != "":
+			f.compare(o.unwrapped(asKey), key)
+			found = append(found, o.unwrapped(asMember)...)
 		case o.constants != nil:
 			f.compare(origins{o}.keys(), key)
 			found = append(found, o.within(func(name, member *ast.Term) *ast.Term {
@@ -143,6 +158,9 @@ func (f *follower) enter(holder *place, key origins) (found origins) {
 			seen[next], found = true, append(found, origin{place: next})
 		}
 	}
+	if holder == f.input && !key.known() {
+		key = nil // Whatever the constants are for, they need not be the input's fields.
+	}
 	for term := range key.constants {
 		if f.work++; f.spent() {
 			return nil
@@ -174,47 +192,22 @@ func (f *follower) below(holder *place, step argpath.Step) *place {
 	if holder.below[step] == nil {
 		steps := append(slices.Clone(holder.steps), step)
 		holder.below[step] = &place{steps: steps}
-		if len(steps) > 1 && step.Kind == argpath.Key && (steps[0].Key == "args" || steps[0].Kind == argpath.Any) {
+		switch first := steps[0]; {
+		case len(steps) == 1 || step.Kind != argpath.Key:
+		case first.Kind == argpath.Deep:
+			f.Arguments = append(f.Arguments, argpath.Path{Steps: steps})
+		case first.Kind == argpath.Any || first.Key == "args":
 			f.Arguments = append(f.Arguments, argpath.Path{Steps: steps[1:]})
 		}
 	}
 	return holder.below[step]
 }
 
-// get is object.get, whose key may be a path.
-func (f *follower) get(value, key origins) (found origins) {
-	if !key.known() {
-		// A path that is put together: any of its parts may come at any of the first levels.
-		parts, depth := key, 1
-		if slices.ContainsFunc(key, func(o origin) bool { return o.wraps > 0 }) {
-			parts, depth = append(key.keys(), computed...), 3
-		}
-		for range depth {
-			value = f.step(value, parts)
-			found = append(found, value...)
-		}
-		return found
-	}
-	for term := range key.constants {
-		if f.spent() {
-			return nil
-		}
-		path, isPath := term.Value.(*ast.Array)
-		if !isPath {
-			path = ast.NewArray(term)
-		}
-		here := value
-		path.Foreach(func(step *ast.Term) { here = f.step(here, constant(step)) })
-		found = append(found, here...)
-	}
-	return found
-}
-
 // compare notes that a name is read if one side is a key of a place, and the other that name.
 func (f *follower) compare(a, b origins) {
 	for _, pair := range [][2]origins{{a, b}, {b, a}} {
 		for _, o := range pair[0] {
-			if o.isKey && o.wraps == 0 && o.place != f.input {
+			if o.isKey && o.wraps == "" && o.place != f.input {
 				f.enter(o.place, pair[1])
 			}
 		}

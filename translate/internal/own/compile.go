@@ -100,6 +100,26 @@ func (l *loader) compile() {
 	}
 }
 
+// compileWhole finds what goes wrong only beside the rest of the policy, which calls these rules.
+func (l *loader) compileWhole() {
+	modules := maps.Clone(l.Modules)
+	var err error
+	if modules[""], err = emit.Module(l.policy); err != nil {
+		l.errorf(nil, "%v", err)
+		return
+	}
+	compiler := ast.NewCompiler().WithCapabilities(Capabilities())
+	compiler.Compile(modules)
+	inOwn := func(mistake *ast.Error) bool { return mistake.Location != nil && mistake.Location.File != "" }
+	for _, mistake := range compiler.Errors {
+		if mistake.Code == ast.RecursionErr && inOwn(mistake) {
+			l.errorf(mistake.Location, "this rule may read the decision that it is part of; start a reference with a name, as in data.servers[input.server]")
+		} else if inOwn(mistake) || !slices.ContainsFunc(compiler.Errors, inOwn) {
+			l.errorf(mistake.Location, "%s", explain(mistake))
+		}
+	}
+}
+
 func explain(mistake *ast.Error) string {
 	if name, undefined := strings.CutPrefix(mistake.Message, "undefined function "); undefined {
 		if builtin := ast.BuiltinMap[name]; builtin != nil {

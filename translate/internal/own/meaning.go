@@ -48,6 +48,9 @@ func (l *loader) checkMeaning() {
 			l.errorf(use.At, "input has no %q; %s", use.Field, parse.Suggest(use.Field, inputFields))
 		}
 	}
+	for _, at := range all.Lost {
+		l.warnf(at, `names that are read through this "with" are not checked for other letter cases; pass the value to a function instead`)
+	}
 	listed, _ := flow.Follow(l.compiler, l.Data, listing) // It is a part of what has just succeeded.
 	for _, use := range listed.Fields {
 		if !slices.Contains(listingFields, use.Field) {
@@ -58,6 +61,7 @@ func (l *loader) checkMeaning() {
 	for _, rule := range l.rules {
 		if all.Used[rule] {
 			l.checkReferences(rule)
+			l.checkLiterals(rule)
 		} else {
 			l.checkUnused(rule)
 		}
@@ -106,6 +110,8 @@ func (l *loader) checkUnused(rule *ast.Rule) {
 		l.warnf(rule.Location, "nothing uses %q, so it has no effect; Gavel reads only %s", name, strings.Join(entryNames, ", "))
 	case meant == name:
 		l.errorf(rule.Location, "this %s has no effect: Gavel reads only the package gavel.rules, and no rule there uses it", name)
+	case path.HasPrefix(rulesPackage):
+		l.warnf(rule.Location, "nothing in gavel.rules uses %q, so it has no effect", name)
 	}
 }
 

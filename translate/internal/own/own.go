@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -46,7 +47,7 @@ type loader struct {
 	folder   string
 	open     func(string) (*os.File, error)
 	// met has every file and folder so far, and size and entries what they have cost.
-	met           []os.FileInfo
+	met           []meeting
 	size, entries int
 	// rules has every rule that the files define, compiled.
 	rules    []*ast.Rule
@@ -60,7 +61,7 @@ func Load(policy *model.Policy, folder string, open func(string) (*os.File, erro
 	l.Modules, l.Data = map[string]*ast.Module{}, ast.NewObject()
 	before := len(*inPolicy)
 	// Each stage relies on those before it.
-	for _, stage := range []func(){l.readFiles, l.checkSource, l.compile, l.checkMeaning, l.digest} {
+	for _, stage := range []func(){l.readFiles, l.checkSource, l.compile, l.checkMeaning, l.compileWhole, l.digest} {
 		if len(l.Errors) == 0 && len(*inPolicy) == before {
 			stage()
 		}
@@ -88,11 +89,17 @@ func (l *loader) warnf(at *ast.Location, format string, args ...any) {
 	l.Warnings = append(l.Warnings, Problem{at.File, at.Row, at.Col, fmt.Sprintf(format, args...)})
 }
 
-// digest leaves out comments, spacing and the names of files, none of which can change an answer.
+// digest leaves out what cannot change an answer: spacing, the names of files, and comments unless they are read as metadata.
 func (l *loader) digest() {
 	var texts []string
 	for _, module := range l.Modules {
-		texts = append(texts, module.String())
+		text := module.String()
+		for _, comment := range module.Comments {
+			if strings.Contains(text, "rego.metadata.") {
+				text += comment.String()
+			}
+		}
+		texts = append(texts, text)
 	}
 	slices.Sort(texts)
 	hash := sha256.New()

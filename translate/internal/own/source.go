@@ -84,7 +84,10 @@ func (l *loader) checkHead(name string, rule *ast.Rule) {
 			l.checkLimit(limit, head.Key.Location)
 		}
 	case name == "marks" && steps == 1:
-		if _, isNumber := head.Value.Value.(ast.Number); !isNumber && ast.IsConstant(head.Value.Value) {
+		life, isNumber := head.Value.Value.(ast.Number)
+		if seconds, _ := life.Float64(); isNumber && (seconds <= 0 || seconds > 1e9) {
+			l.errorf(head.Value.Location, "a mark's seconds must be above 0, and at most 10^9")
+		} else if !isNumber && ast.IsConstant(head.Value.Value) {
 			l.wrongShape(name, rule)
 		}
 	}
