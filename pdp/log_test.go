@@ -47,7 +47,7 @@ func TestValuesAreLoggedOnlyAsAsked(t *testing.T) {
 		{true, "{\"pin\":\n 1.50}", `"arguments":{"pin":1.50},"context":{"k":"v"},`},
 		{true, `{"n": ` + forged + `}`, `"arguments":{"n":{"\u0076":1,`},
 		{true, `{"text": "\u0067` + token[1:] + `"}`, `"withheld":["args.text","arguments"],`},
-		{true, `{"big": "` + strings.Repeat("x", 1<<20) + `"}`, `"withheld":["arguments"],`},
+		{true, `{"pin": 1, "big": "` + strings.Repeat("x", 256<<10) + `"}`, `"arguments":{"pin":1},"context":{"k":"v"},"withheld":["arguments"],`},
 		{true, `{"pin": 1, "pin": 2}`, `"argument_names":[],"arguments_invalid":true,"context"`},
 	} {
 		s := open(t, policy, func(o *pdp.Options) { o.LogArguments = c.all })

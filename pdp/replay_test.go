@@ -1,6 +1,7 @@
 package pdp_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -93,6 +94,36 @@ func TestReplayingAProcesssOwnLogChangesNothing(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestResetsAmongRacingCallsReplayWithoutChange(t *testing.T) {
+	eachStore(t, func(t *testing.T, store func(*pdp.Options)) {
+		t.Helper()
+		var log transcript
+		s := open(t, busyPolicy, store, log.asDecisionLog, logArguments, withRego(t, busyRules))
+		var busy sync.WaitGroup
+		busy.Go(func() { s.keepBusy(t, 3, 12, 60) })
+		for range 10 {
+			time.Sleep(30 * time.Millisecond)
+			_, resetErr := s.ResetCounters(t.Context(), &gavelv1.ResetCountersRequest{All: true})
+			_, clearErr := s.ClearMarks(t.Context(), &gavelv1.ClearMarksRequest{All: true})
+			check(t, errors.Join(resetErr, clearErr))
+		}
+		busy.Wait()
+		// SQLite removes at one instant, so it leaves no doubt.
+		if got := replay(t, s.Policy, log.String()); got.Changed > 0 || got.Unjudged > 0 && !strings.Contains(s.State, "://") {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestWhatGavelLogPrintsReplaysWithoutChange(t *testing.T) {
+	s := open(t, busyPolicy, logArguments, withRego(t, busyRules))
+	s.keepBusy(t, 4, 12, 60)
+	listed, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{Limit: 1000})
+	if got := replay(t, s.Policy, strings.Join(listed.GetEntriesJson(), "\n")); got.Unchanged != 720 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 // TestReport is how a policy's tests went. docs/testing.md gives its fields, as JSON.
 type TestReport = trial.Report
 
-// Test runs the tests of a policy file, of each policy under a folder, or in one case file. It touches no
-// state. An error is for what could not be read, and comes with the reports of the rest.
+// Test runs the tests of a policy file, of each policy under a folder, or in one file of tests. It touches
+// no state. An error is for a path that could not be searched, and comes with the reports of the rest.
 func Test(ctx context.Context, path string) ([]TestReport, error) { return trial.Run(ctx, path) }
 
 // ReplaySummary is what a replay has found. docs/testing.md gives its fields, as JSON.

@@ -29,6 +29,8 @@ func (c callContext) Set(pairs string) error {
 		switch _, again := c[key]; {
 		case !found || key == "" || key != strings.TrimSpace(key) || !utf8.ValidString(pair):
 			return errors.New("write KEY=VALUE in UTF-8, with no space around the key")
+		case len(c) == 64 || len(key)+len(value) > 4096:
+			return errors.New("a context may have 64 pairs, of 4,096 bytes each")
 		case again:
 			return fmt.Errorf("%q is given twice", key)
 		}

@@ -91,7 +91,11 @@ charged them. Running proxies see it within a second.`,
 			return errors.New("say what to reset with --counter, --server or --grant, or else give --all")
 		}
 		reset, err := ask(cmd, service.connectToState, func(ctx context.Context, conn grpc.ClientConnInterface) (*gavelv1.ResetCountersResponse, error) {
-			return gavelv1.NewAdminServiceClient(conn).ResetCounters(ctx, &gavelv1.ResetCountersRequest{Filter: filter, All: *all})
+			admin := gavelv1.NewAdminServiceClient(conn)
+			if err := checkKnowsKeys(ctx, admin, filter); err != nil {
+				return nil, err
+			}
+			return admin.ResetCounters(ctx, &gavelv1.ResetCountersRequest{Filter: filter, All: *all})
 		})
 		if err != nil {
 			return err
@@ -103,4 +107,16 @@ charged them. Running proxies see it within a second.`,
 		return err
 	}
 	return cmd
+}
+
+// checkKnowsKeys keeps an older service, which would ignore a key, from resetting totals that were not named.
+func checkKnowsKeys(ctx context.Context, admin gavelv1.AdminServiceClient, filter *gavelv1.CounterFilter) error {
+	if filter.GetKey() == "" {
+		return nil
+	}
+	list, err := admin.ListCounters(ctx, &gavelv1.ListCountersRequest{Filter: filter})
+	if slices.ContainsFunc(list.GetCounters(), func(c *gavelv1.Counter) bool { return c.GetKey() != filter.GetKey() }) {
+		return errors.New("the service is too old to know --key; nothing was reset")
+	}
+	return err
 }

@@ -4,6 +4,9 @@ import (
 	"encoding/xml"
 	"os"
 	"strings"
+
+	"github.com/gavel-mcp/gavel/pdp"
+	"github.com/gavel-mcp/gavel/translate"
 )
 
 type junitCounts struct {
@@ -60,7 +63,7 @@ func (s suite) junit(strict bool) junitSuite {
 		out.Cases = append(out.Cases, c)
 	}
 	for _, problem := range s.Errors {
-		out.Cases = append(out.Cases, junitCase{Name: "valid", Class: s.Policy, File: problem.File, Line: problem.Line, Error: problemOf([]string{printable(problem.String())})})
+		out.Cases = append(out.Cases, junitCase{Name: "valid", Class: s.Policy, File: problem.File, Line: problem.Line, Error: problemOf([]string{printable(strings.TrimPrefix(problem.String(), ":0:0: "))})})
 	}
 	if len(s.Unexercised) > 0 && len(s.Errors) == 0 {
 		uncovered := problemOf(append([]string{"These rules were not exercised:"}, s.unexercisedLines()...))
@@ -72,7 +75,10 @@ func (s suite) junit(strict bool) junitSuite {
 	return out
 }
 
-func writeJUnit(path string, suites []suite, strict bool) error {
+func writeJUnit(path string, suites []suite, strict bool, failure error) error {
+	if failure != nil {
+		suites = append(suites, suite{TestReport: pdp.TestReport{Policy: "gavel test", Errors: []translate.Problem{{Message: failure.Error()}}}})
+	}
 	var report junitReport
 	for _, s := range suites {
 		out := s.junit(strict)

@@ -46,6 +46,8 @@ func openLog(paths []string, stdin io.Reader, progress io.Writer) (*logFiles, er
 		names, _ := fs.Glob(os.DirFS(path), "decisions-*.jsonl") // Only a malformed pattern fails.
 		if len(names) == 0 {
 			names = []string{""}
+		} else if last := fmt.Sprintf("decisions-%06d.jsonl", len(names)); names[len(names)-1] != last {
+			fmt.Fprintf(progress, "Warning: older files are gone from %s, and with them any totals and marks that they began.\n", printable(path))
 		}
 		for _, name := range names {
 			file, info, err := openLogFile(filepath.Join(path, name))

@@ -42,7 +42,7 @@ func TestTheExfiltrationGuardHoldsAcrossTwoRealServers(t *testing.T) {
 			outside.expect("session_save", note, "ok", "note")
 			files.expect("read_text_file", map[string]any{"path": root + "/public/../pay.csv"}, "ok", "salaries")
 			outside.expect("session_save", note, "refused", "You have read private data")
-			files.expect("list_allowed_directories", nil, "ok", root)
+			files.expect("list_allowed_directories", map[string]any{}, "ok", root)
 			if got := received("session_save"); got != 1 {
 				t.Errorf("the server received %d saves, want only the one before the private read", got)
 			}

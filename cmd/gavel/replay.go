@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ If NEW is a folder, each call goes to the NAME/policy.json that has the name of 
 		Args: takes(cobra.MinimumNArgs(1), "one or more log files, oldest first, or a folder of them, or -"),
 	}
 	policy := cmd.Flags().String("policy", "", "the `path` of the policy to try, or of a folder of NAME/policy.json")
-	check := cmd.Flags().Bool("check", false, "exit with status 1 if any call changes or cannot be judged")
+	check := cmd.Flags().Bool("check", false, "exit with status 1 if any call changes or cannot be judged, or a line is damaged")
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -60,7 +61,7 @@ If NEW is a folder, each call goes to the NAME/policy.json that has the name of 
 		} else {
 			err = printReplay(cmd.OutOrStdout(), summary)
 		}
-		if err == nil && *check && summary.Changed+summary.Unjudged > 0 {
+		if err == nil && *check && summary.Changed+summary.Unjudged+summary.Damaged > 0 {
 			return answerIsNo
 		}
 		return err
@@ -75,7 +76,13 @@ func warnOfLog(cmd *cobra.Command, s pdp.ReplaySummary, policy string) {
 	if s.Late > 0 {
 		cmd.PrintErrf("Warning: %d decisions are over a minute out of order, so totals and marks may be wrong. Give the oldest file first.\n", s.Late)
 	}
-	if info, err := os.Stat(policy); err == nil && !info.IsDir() && len(s.Policies) > 1 {
+	if info, err := os.Stat(policy); err == nil && info.IsDir() {
+		for _, name := range s.Policies {
+			if wanted := filepath.Join(policy, name, "policy.json"); !exists(wanted) {
+				cmd.PrintErrf("Warning: there is no %s, so the calls that the policy %s decided are refused.\n", printable(wanted), printable(name))
+			}
+		}
+	} else if len(s.Policies) > 1 {
 		cmd.PrintErrf("Warning: this one policy has judged the calls of several (%s). Give a folder to keep them apart.\n", printable(strings.Join(s.Policies, ", ")))
 	}
 }

@@ -27,7 +27,7 @@ func testCommand() *cobra.Command {
 		Long: `Test runs the JSON cases and the _test.rego files that are beside each policy, and lists the rules
 that no test exercised. Each case has its own totals, marks and clock, so no state is touched.
 
-A PATH is a policy, one case file, or a folder to search. The cases of policy.json are in
+A PATH is a policy, one file of tests, or a folder to search. The cases of policy.json are in
 *_test.json, and those of NAME.json in NAME_test.json:
 
   {"cases": [{"name": "a large refund", "calls": [
@@ -44,6 +44,9 @@ The exit status is 1 if a test fails or a file is not valid, and 2 if there are 
 
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		suites, err := runSuites(cmd.Context(), paths, *strict)
+		if err == nil && !slices.ContainsFunc(suites, func(s suite) bool { return len(s.Results) > s.skipped() || !s.Passed }) {
+			err = usageError(cmd, errors.New("no tests were found"))
+		}
 		if *asJSON {
 			err = errors.Join(err, printJSON(cmd.OutOrStdout(), suites))
 		} else {
@@ -52,17 +55,12 @@ The exit status is 1 if a test fails or a file is not valid, and 2 if there are 
 			}
 		}
 		if *junit != "" {
-			err = errors.Join(err, writeJUnit(*junit, suites, *strict))
+			err = errors.Join(err, writeJUnit(*junit, suites, *strict, err))
 		}
-		switch {
-		case err != nil:
-			return err
-		case slices.ContainsFunc(suites, func(s suite) bool { return !s.Passed }):
+		if err == nil && slices.ContainsFunc(suites, func(s suite) bool { return !s.Passed }) {
 			return answerIsNo
-		case !slices.ContainsFunc(suites, func(s suite) bool { return len(s.Results) > s.skipped() }):
-			return usageError(cmd, errors.New("no tests were found"))
 		}
-		return nil
+		return err
 	}
 	return cmd
 }

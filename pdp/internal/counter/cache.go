@@ -95,7 +95,7 @@ func (c *cache) Settle(ctx context.Context, settlements []Settlement) ([]Settled
 	return settled, err
 }
 
-func (c *cache) Reset(ctx context.Context, filter Filter) (int64, error) {
+func (c *cache) Reset(ctx context.Context, filter Filter) (Removal, error) {
 	defer c.decrease()(true)
 	return c.Store.Reset(ctx, filter)
 }

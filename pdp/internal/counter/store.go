@@ -116,6 +116,12 @@ type Entry struct {
 	Max Amount
 }
 
+// Removal is what a reset or a clearing did, and between which of the store's times.
+type Removal struct {
+	Count       int64
+	From, Until time.Time
+}
+
 // Store keeps totals and marks for any number of processes.
 type Store interface {
 	// Charge makes all the charges, whose keys are distinct, and sets the marks, or does none of that.
@@ -126,13 +132,13 @@ type Store interface {
 	Settle(ctx context.Context, settlements []Settlement) ([]Settled, error)
 	// List returns the totals whose windows have not ended, in any order.
 	List(ctx context.Context, filter Filter) ([]Entry, error)
-	// Reset removes the totals that List would return, and counts them.
-	Reset(ctx context.Context, filter Filter) (int64, error)
+	// Reset removes the totals that List would return.
+	Reset(ctx context.Context, filter Filter) (Removal, error)
 
 	// Marks returns the sorted names of the marks that have not ended, and the store's time.
 	Marks(ctx context.Context, bearer Bearer) (names []string, now time.Time, err error)
 	// ListMarks returns the marks that have not ended, in any order.
 	ListMarks(ctx context.Context, filter MarkFilter) ([]MarkEntry, error)
-	// ClearMarks removes the marks that ListMarks would return, and counts them.
-	ClearMarks(ctx context.Context, filter MarkFilter) (int64, error)
+	// ClearMarks removes the marks that ListMarks would return.
+	ClearMarks(ctx context.Context, filter MarkFilter) (Removal, error)
 }

@@ -115,6 +115,8 @@ type Ending struct {
 	Outcome        string `json:"outcome,omitempty"`
 	DurationMicros int64  `json:"duration_us,omitzero"`
 	Refunded       bool   `json:"refunded,omitzero"`
+	// At is the store's time of the outcome. Only a reader sets it.
+	At time.Time `json:"outcome_time,omitzero"`
 }
 
 // Outcome is the line written when a call's end is reported.
@@ -156,13 +158,16 @@ func Marshal(d Decision) ([]byte, error) {
 	return append(line[:1:1], bytes.ReplaceAll(line[1:], lineStart, []byte(`{"\u0076":`))...), nil
 }
 
-// Removed records that the key of this name, if any, has reset totals or cleared marks.
-func (l *Log) Removed(lineType string, filter Filter, key string) error {
+// Removed records that the key of this name, if any, has reset totals or cleared marks, between two of the store's times.
+func (l *Log) Removed(lineType string, filter Filter, key string, from, until time.Time) error {
+	header := NewHeader("", time.Now().UTC(), from)
+	header.Version, header.Type = formatVersion, lineType
 	line, err := json.Marshal(struct {
 		Header
-		Filter Filter `json:"filter"`
-		Key    string `json:"key,omitempty"`
-	}{Header{Version: formatVersion, Type: lineType, Time: time.Now().UTC()}, filter, key}, jsontext.AllowInvalidUTF8(true))
+		Filter         Filter `json:"filter"`
+		Key            string `json:"key,omitempty"`
+		DurationMicros int64  `json:"duration_us,omitzero"`
+	}{header, filter, key, until.Sub(from).Microseconds()}, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}

@@ -122,6 +122,9 @@ func checkVersion(version int) error {
 }
 
 func (r *reader) take(line Decision) {
+	if line.Type == TypeOutcome {
+		line.At = line.StoreTime()
+	}
 	switch place, known := r.places[line.ID]; {
 	case line.Type == TypeLate:
 		r.beyond = 0

@@ -3,6 +3,7 @@ package decisionlog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"iter"
@@ -22,11 +23,10 @@ type Line struct {
 	Size int `json:"-"`
 }
 
-// OutcomeLine returns the outcome that "gavel log" has joined to a decision, at about its time.
-func (l *Line) OutcomeLine() *Line {
-	outcome := &Line{Decision: Decision{Header: l.Header, Ending: l.Ending}}
-	outcome.Type, outcome.Time = TypeOutcome, l.Time.Add(time.Duration(l.DurationMicros)*time.Microsecond)
-	return outcome
+// Sequel returns the outcome that "gavel log" has joined to a decision, or the end of a reset or a clearing.
+func (l *Line) Sequel(lineType string) *Line {
+	at := cmp.Or(l.At, l.StoreTime().Add(time.Duration(l.DurationMicros)*time.Microsecond))
+	return &Line{Decision: Decision{Header: Header{Type: lineType, ID: l.ID, Time: at}, Ending: l.Ending}, Filter: l.Filter}
 }
 
 // Stream yields a log's lines, first to last, and holds only one at a time.

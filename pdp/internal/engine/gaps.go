@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
+	"github.com/gavel-mcp/gavel/translate"
 )
 
 // unlogged stands for an argument's value. The library takes a set for something that it cannot judge.
@@ -91,15 +93,21 @@ func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdic
 	case "unjudgeable", "invalid_amount":
 		return verdict, !gaps.Values && !gaps.Names, err
 	}
-	return verdict, !gaps.Names || e.own == nil && len(e.Source.Rules(call.Tool)) <= 1, err
+	return verdict, !gaps.Names || e.own == nil && !slices.ContainsFunc(e.Source.Rules(call.Tool), readsArguments), err
+}
+
+func readsArguments(rule translate.Rule) bool {
+	return rule.Field == "require" || rule.Field == "deny_if" || rule.Field == "limits" && text(field(rule.Term, "increment_from")) != ""
 }
 
 // Reach is the most that a call which cannot be judged may have done.
 type Reach struct {
 	Limits []Limit
 	Marks  map[string]int64
-	// AnyTotal and AnyMark are set if even that cannot be told.
-	AnyTotal, AnyMark bool
+	// Counters has those of which any total may have been charged, where "" is all. AnyMark is set
+	// if any mark may have been set.
+	Counters []string
+	AnyMark  bool
 }
 
 // Reach returns what a call with gaps does if it is allowed.
@@ -121,13 +129,30 @@ func (e *Engine) Reach(ctx context.Context, call Call, gaps Gaps) (reach Reach) 
 		value, err := e.rule(ctx, rule, call, w)
 		return err == nil && !w.touched && read(value) == nil
 	}
-	reach.AnyTotal = !known("rego_limits", func(value *ast.Term) (err error) {
-		reach.Limits, err = readOwnLimits(reach.Limits, value)
+	if !known("rego_limits", func(value *ast.Term) error {
+		all, err := readOwnLimits(reach.Limits, value)
+		if err == nil {
+			reach.Limits = all
+		}
 		return err
-	})
+	}) {
+		reach.Counters = e.ownCounters()
+	}
 	reach.AnyMark = !known("rego_marks", func(value *ast.Term) (err error) {
 		reach.Marks, err = readMarks(value)
 		return err
 	})
 	return reach
+}
+
+// ownCounters returns the counter of each definition of limits, which is "" unless it is written out.
+func (e *Engine) ownCounters() (names []string) {
+	for _, module := range e.own.Modules {
+		for _, rule := range module.Rules {
+			if module.Package.Path.Equal(rulesPackage) && rule.Head.Ref()[0].String() == "limits" {
+				names = append(names, text(field(cmp.Or(rule.Head.Key, ast.NullTerm()), "counter")))
+			}
+		}
+	}
+	return names
 }

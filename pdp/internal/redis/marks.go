@@ -61,9 +61,11 @@ func (s *Store) ListMarks(ctx context.Context, filter counter.MarkFilter) ([]cou
 }
 
 // ClearMarks implements [counter.Store].
-func (s *Store) ClearMarks(ctx context.Context, filter counter.MarkFilter) (int64, error) {
-	cleared, err := s.scanMarks(ctx, filter, "clear")
-	return int64(len(cleared)), err
+func (s *Store) ClearMarks(ctx context.Context, filter counter.MarkFilter) (counter.Removal, error) {
+	return s.remove(ctx, func() (int64, error) {
+		cleared, err := s.scanMarks(ctx, filter, "clear")
+		return int64(len(cleared)), err
+	})
 }
 
 func (s *Store) scanMarks(ctx context.Context, filter counter.MarkFilter, action string) ([]counter.MarkEntry, error) {

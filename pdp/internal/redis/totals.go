@@ -28,6 +28,7 @@ var (
 
 	checkScript, chargeScript  = script(checkSource), script(chargeSource)
 	settleScript, totalsScript = script(settleSource), script(totalsSource)
+	clockScript                = script(`return { clock() }`)
 )
 
 func (s *Store) receiptKeys() []string {
@@ -165,7 +166,29 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) (all []counter.
 }
 
 // Reset implements [counter.Store].
-func (s *Store) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
+func (s *Store) Reset(ctx context.Context, filter counter.Filter) (counter.Removal, error) {
+	return s.remove(ctx, func() (int64, error) { return s.reset(ctx, filter) })
+}
+
+// remove reads the clock around work, which goes page by page.
+func (s *Store) remove(ctx context.Context, work func() (int64, error)) (removal counter.Removal, err error) {
+	clock := func() (time.Time, error) {
+		reply, err := s.do(ctx, s.script(clockScript, nil)).AsIntSlice()
+		if err != nil {
+			return time.Time{}, err
+		}
+		return storeTime(reply[0], reply[1]), nil
+	}
+	if removal.From, err = clock(); err == nil {
+		removal.Count, err = work()
+	}
+	if err == nil {
+		removal.Until, err = clock()
+	}
+	return removal, err
+}
+
+func (s *Store) reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
 	err = s.eachPage(ctx, filter, func(entries []counter.Entry) error {
 		var keys []string
 		for _, e := range entries {

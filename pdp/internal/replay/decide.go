@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
@@ -21,18 +22,27 @@ const (
 // decision is an effect and its rule, or else what it would take to have them.
 type decision struct{ effect, rule, needs string }
 
+func isInvalid(line *decisionlog.Line) bool {
+	return line.ArgumentsInvalid || line.Reason == "invalid_arguments" && len(line.ArgumentNames) == 0
+}
+
 // callOf returns the call as far as the line has it.
 func callOf(line *decisionlog.Line) (call engine.Call, gaps engine.Gaps) {
 	call = engine.Call{Server: line.Server, Tool: line.Tool, Grant: line.Grant, Session: line.Session, Labels: line.Labels, Context: line.Context, Time: line.Time}
 	gaps.Labels, gaps.Context = slices.Contains(line.Withheld, decisionlog.Labels), slices.Contains(line.Withheld, decisionlog.Context)
 	switch {
-	case line.ArgumentsInvalid, line.Reason == "invalid_arguments" && len(line.ArgumentNames) == 0:
+	case isInvalid(line):
 		call.Arguments = engine.ParseArguments("[]", len("[]"))
-	case line.Arguments != nil:
+	case line.Arguments != nil && !slices.Contains(line.Withheld, decisionlog.Arguments):
 		call.Arguments = engine.ParseArguments(string(line.Arguments), len(line.Arguments))
 	default:
+		var kept map[string]jsontext.Value
+		_ = json.Unmarshal(line.Arguments, &kept) // There may be none.
 		gaps.Names = !line.HasAllNames()
 		call.Arguments, gaps.Values = engine.PartialArguments(line.ArgumentNames, func(name string) jsontext.Value {
+			if kept[name] != nil {
+				return kept[name]
+			}
 			if strings.ContainsAny(name, ".[") {
 				return nil // As a path, it would be something else.
 			}
@@ -42,8 +52,8 @@ func callOf(line *decisionlog.Line) (call engine.Call, gaps engine.Gaps) {
 	return call, gaps
 }
 
-func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line *decisionlog.Line) (decision, error) {
-	call, gaps := callOf(line)
+func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line waiting) (decision, error) {
+	call, gaps := callOf(line.Line)
 	now, bearer, needs := line.StoreTime(), counter.Bearer{Grant: call.Grant, Shadow: policy.Source.Shadow()}, needsValues
 	if gaps == (engine.Gaps{}) {
 		needs = needsEarlier
@@ -57,18 +67,25 @@ func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line *de
 		return charges
 	}
 
-	verdict, certain, err := policy.JudgeDespite(ctx, call, gaps)
+	j := line.judgement
+	if j == nil {
+		j = &judgement{}
+		j.verdict, j.certain, j.err = policy.JudgeDespite(ctx, call, gaps)
+	} else {
+		<-j.done
+	}
+	verdict := j.verdict
 	switch {
-	case err != nil:
-		return decision{}, err
-	case !certain:
+	case j.err != nil:
+		return decision{}, j.err
+	case !j.certain:
 		reach := policy.Reach(ctx, call, gaps)
 		r.ledger.mayCharge(charges(reach.Limits), now)
 		if r.marks.set(bearer, reach.Marks, now, false); reach.AnyMark {
 			r.marks.set(bearer, map[string]int64{anyMark: counter.MaxSeconds}, now, false)
 		}
-		if reach.AnyTotal {
-			r.ledger.blind = now
+		for _, name := range reach.Counters {
+			r.ledger.blind[name] = now
 		}
 		return decision{needs: needs}, nil
 	case !verdict.Allowed:

@@ -12,16 +12,23 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
 
+// maxTotals bounds the memory for totals.
+const maxTotals = 1_500_000
+
 // ledger is a replay's totals. A call that cannot be judged may or may not have been charged, so each
 // total is a range. It keeps hashes in place of names, since a long log can have a total for every line.
 type ledger struct {
 	seed   maphash.Seed
 	totals map[uint64]total
 	// resets are applied to a total when it is next used, which is when its names are at hand.
-	resets   []counter.Filter
-	receipts *simplelru.LRU[string, []refundable]
-	// blind is when a call last may have charged any total.
-	blind time.Time
+	resets []counter.Filter
+	// resetting has those of them that are under way.
+	resetting []counter.Filter
+	receipts  *simplelru.LRU[string, []refundable]
+	// blind has, by counter or for "" any, when a call last may have charged a total that is not known.
+	blind map[string]time.Time
+	// dropped is when a total was last charged that there was no room for.
+	dropped time.Time
 }
 
 type total struct {
@@ -48,7 +55,7 @@ const (
 
 func newLedger() *ledger {
 	receipts, _ := simplelru.NewLRU[string, []refundable](counter.MaxReceipts, nil) // Fails only for a size below 1.
-	return &ledger{seed: maphash.MakeSeed(), totals: map[uint64]total{}, receipts: receipts}
+	return &ledger{seed: maphash.MakeSeed(), totals: map[uint64]total{}, receipts: receipts, blind: map[string]time.Time{}}
 }
 
 func (l *ledger) find(key counter.Key, now time.Time) (hash uint64, t total) {
@@ -61,7 +68,11 @@ func (l *ledger) find(key counter.Key, now time.Time) (hash uint64, t total) {
 	if !found || slices.ContainsFunc(l.resets[t.resets:], func(reset counter.Filter) bool { return reset.Selects(key) }) {
 		t = total{ends: uint32(ends.Unix()/60 + 1), resets: uint32(len(l.resets))}
 	}
-	if blindEnds, _ := key.Window.End(l.blind); !l.blind.IsZero() && blindEnds.Equal(ends) {
+	within := func(at time.Time) bool {
+		itsEnd, _ := key.Window.End(at)
+		return !at.IsZero() && itsEnd.Equal(ends)
+	}
+	if within(l.blind[""]) || within(l.blind[key.Counter]) || !found && within(l.dropped) {
 		t.most = counter.TooMuch
 	}
 	return hash, t
@@ -71,6 +82,8 @@ func (l *ledger) find(key counter.Key, now time.Time) (hash uint64, t total) {
 func (l *ledger) fits(charges []counter.Charge, now time.Time) (fits answer, over int) {
 	for i, charge := range charges {
 		switch _, t := l.find(charge.Key, now); {
+		case slices.ContainsFunc(l.resetting, func(reset counter.Filter) bool { return reset.Selects(charge.Key) }):
+			fits = unknown
 		case !charge.Fits(t.least):
 			return no, i
 		case !charge.Fits(t.most):
@@ -85,7 +98,8 @@ func (l *ledger) charge(id string, charges []counter.Charge, now time.Time) {
 	for _, charge := range charges {
 		hash, t := l.find(charge.Key, now)
 		t.least, t.most = t.least.Plus(charge.Amount), t.most.Plus(charge.Amount)
-		l.totals[hash], receipt = t, append(receipt, refundable{hash, t.resets, charge.Amount, charge.RefundFailed})
+		l.keep(hash, t, now)
+		receipt = append(receipt, refundable{hash, t.resets, charge.Amount, charge.RefundFailed})
 	}
 	if receipt != nil {
 		l.receipts.Add(id, receipt)
@@ -97,7 +111,15 @@ func (l *ledger) mayCharge(charges []counter.Charge, now time.Time) {
 	for _, charge := range charges {
 		hash, t := l.find(charge.Key, now)
 		t.most = max(t.most, min(t.most.Plus(charge.Amount), charge.Max))
+		l.keep(hash, t, now)
+	}
+}
+
+func (l *ledger) keep(hash uint64, t total, now time.Time) {
+	if _, has := l.totals[hash]; has || len(l.totals) < maxTotals {
 		l.totals[hash] = t
+	} else {
+		l.dropped = now
 	}
 }
 

@@ -16,8 +16,10 @@ const (
 
 type waiting struct {
 	*decisionlog.Line
-	at     time.Time
-	number int
+	// judgement is nil unless one has been begun.
+	judgement *judgement
+	at        time.Time
+	number    int
 }
 
 // queue is a heap of lines, by the store's time and then by their place in the log.
@@ -38,19 +40,19 @@ func (q *queue) Less(i, j int) bool {
 	return a.at.Before(b.at) || a.at.Equal(b.at) && a.number < b.number
 }
 
-func (q *queue) add(line *decisionlog.Line) {
-	q.lines = append(q.lines, waiting{line, line.StoreTime(), q.added})
+func (q *queue) add(line *decisionlog.Line, begun *judgement) {
+	q.lines = append(q.lines, waiting{line, begun, line.StoreTime(), q.added})
 	q.size, q.added = q.size+line.Size, q.added+1
 	heap.Fix(q, q.Len()-1)
 }
 
 func (q *queue) full() bool { return q.Len() > maxWaiting || q.size > maxWaitingSize }
 
-func (q *queue) take() *decisionlog.Line {
+func (q *queue) take() waiting {
 	first, last := q.lines[0], q.Len()-1
 	q.lines[0], q.lines[last] = q.lines[last], waiting{}
 	if q.lines, q.size = q.lines[:last], q.size-first.Size; last > 0 {
 		heap.Fix(q, 0)
 	}
-	return first.Line
+	return first
 }

@@ -20,16 +20,21 @@ const (
 	// tolerance is how far a log's clock may step back, and so how long what has ended is kept.
 	tolerance   = time.Minute
 	maxPolicies = 100
+	// ended makes the type of a line for the end of a reset or a clearing.
+	ended = " ended"
 )
 
-// unpoliced has the reasons of the decisions that no policy made, and so none would change.
-var unpoliced = []string{"invalid_request", "unauthenticated", "blocked", "no_policy", "unavailable"}
+// isUnpoliced reports whether no policy made a decision, so that none would change it.
+func isUnpoliced(line *decisionlog.Line) bool {
+	return slices.Contains([]string{"invalid_request", "unauthenticated", "blocked", "no_policy", "unavailable"}, cmp.Or(line.ShadowReason, line.Reason))
+}
 
 // Replay is one in progress.
 type Replay struct {
 	// policyFor takes the name of the policy that the log has for a call. It may return nil.
 	policyFor func(name string) *policyfile.Policy
 	queue     queue
+	bench     *bench
 	ledger    *ledger
 	marks     markBook
 
@@ -41,11 +46,13 @@ type Replay struct {
 
 // New returns a replay that starts with no totals and no marks.
 func New(policyFor func(name string) *policyfile.Policy) *Replay {
-	return &Replay{policyFor: policyFor, ledger: newLedger(), marks: markBook{}, changes: table[Change]{}, gaps: table[Gap]{}, policies: map[string]bool{}}
+	return &Replay{policyFor: policyFor, ledger: newLedger(), marks: markBook{marks: map[counter.Bearer]map[string]life{}}, changes: table[Change]{}, gaps: table[Gap]{}, policies: map[string]bool{}}
 }
 
 // Run reads the log to its end.
 func (r *Replay) Run(ctx context.Context, log io.Reader) error {
+	r.bench = newBench()
+	defer r.bench.close()
 	for line, err := range decisionlog.Stream(log) {
 		if err == nil {
 			err = r.take(ctx, line)
@@ -58,31 +65,24 @@ func (r *Replay) Run(ctx context.Context, log io.Reader) error {
 }
 
 func (r *Replay) take(ctx context.Context, line *decisionlog.Line) (err error) {
-	switch filter := line.Filter; line.Type {
+	switch {
+	case line.Type == decisionlog.TypeLate:
+	case line.Time.IsZero():
+		r.summary.Damaged++
+	case line.Type == decisionlog.TypeOutcome:
+		r.queue.add(line, nil)
+	case line.Type == decisionlog.TypeDecision && line.Effect != "":
+		if r.queue.add(line, r.bench.begin(ctx, r.policyFor(line.Policy), line)); line.Outcome != "" {
+			r.queue.add(line.Sequel(decisionlog.TypeOutcome), nil)
+		}
+	case line.Type == decisionlog.TypeReset, line.Type == decisionlog.TypeClear:
+		r.queue.add(line, nil)
+		r.queue.add(line.Sequel(line.Type+ended), nil)
 	default:
 		r.summary.Damaged++
-	case decisionlog.TypeLate:
-	case decisionlog.TypeDecision, decisionlog.TypeOutcome:
-		if line.Time.IsZero() || line.Type == decisionlog.TypeDecision && line.Effect == "" {
-			r.summary.Damaged++
-			return nil
-		}
-		r.queue.add(line)
-		if line.Type == decisionlog.TypeDecision && line.Outcome != "" {
-			r.queue.add(line.OutcomeLine())
-		}
-		for r.queue.full() && err == nil {
-			err = r.apply(ctx, r.queue.take())
-		}
-	// These two have no time of the store's, so they keep their place in the log.
-	case decisionlog.TypeReset:
-		err = r.drain(ctx)
-		r.ledger.resets = append(r.ledger.resets, counter.Filter{Counter: filter.Counter, Server: filter.Server, Grant: filter.Grant, Split: filter.Key})
-	case decisionlog.TypeClear:
-		err = r.drain(ctx)
-		r.marks.remove(func(grant, name string, _ life) bool {
-			return counter.MarkFilter{Grant: filter.Grant, Name: filter.Mark}.Selects(grant, name)
-		})
+	}
+	for r.queue.full() && err == nil {
+		err = r.apply(ctx, r.queue.take())
 	}
 	return err
 }
@@ -94,12 +94,37 @@ func (r *Replay) drain(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *Replay) apply(ctx context.Context, line *decisionlog.Line) error {
-	if line.Type == decisionlog.TypeOutcome {
+func (r *Replay) apply(ctx context.Context, line waiting) error {
+	totals := counter.Filter{Counter: line.Filter.Counter, Server: line.Filter.Server, Grant: line.Filter.Grant, Split: line.Filter.Key}
+	marks := counter.MarkFilter{Grant: line.Filter.Grant, Name: line.Filter.Mark}
+	switch line.Type {
+	case decisionlog.TypeDecision:
+		return r.compare(ctx, line)
+	case decisionlog.TypeOutcome:
 		r.ledger.settle(line.ID, ruling.ReleaseOf(ruling.OutcomeNamed(line.Outcome)))
-		return nil
+	// Redis removes page by page, so until it has finished, what it selects is in doubt.
+	case decisionlog.TypeReset:
+		r.ledger.resets, r.ledger.resetting = append(r.ledger.resets, totals), append(r.ledger.resetting, totals)
+	case decisionlog.TypeReset + ended:
+		r.ledger.resetting = without(r.ledger.resetting, totals)
+	case decisionlog.TypeClear:
+		r.marks.remove(func(grant, name string, _ life) bool { return marks.Selects(grant, name) })
+		r.marks.clearing = append(r.marks.clearing, marks)
+	case decisionlog.TypeClear + ended:
+		r.marks.clearing = without(r.marks.clearing, marks)
 	}
-	if r.note(line); slices.Contains(unpoliced, cmp.Or(line.ShadowReason, line.Reason)) {
+	return nil
+}
+
+func without[Filter comparable](filters []Filter, one Filter) []Filter {
+	if i := slices.Index(filters, one); i >= 0 {
+		return slices.Delete(filters, i, i+1)
+	}
+	return filters
+}
+
+func (r *Replay) compare(ctx context.Context, line waiting) error {
+	if r.note(line.Line); isUnpoliced(line.Line) {
 		r.summary.Skipped++
 		return nil
 	}
@@ -141,8 +166,8 @@ func (r *Replay) note(line *decisionlog.Line) {
 		r.policies[line.Policy] = true
 	}
 	if s.Decisions%sweepEvery == 0 {
-		ended := line.StoreTime().Add(-tolerance)
-		r.ledger.sweep(ended)
-		r.marks.remove(func(_, _ string, l life) bool { return l.maybe < ended.UnixMicro() })
+		past := line.StoreTime().Add(-tolerance)
+		r.ledger.sweep(past)
+		r.marks.remove(func(_, _ string, l life) bool { return l.maybe < past.UnixMicro() })
 	}
 }

@@ -29,8 +29,8 @@ func (a *Admin) audit(ctx context.Context, what string, details ...any) {
 }
 
 // logRemoval is for a replay, which would otherwise go on with what is gone.
-func (a *Admin) logRemoval(ctx context.Context, lineType string, filter decisionlog.Filter) {
-	if err := a.Log.Removed(lineType, filter, askerOf(ctx).keyName()); err != nil {
+func (a *Admin) logRemoval(ctx context.Context, lineType string, filter decisionlog.Filter, removal counter.Removal) {
+	if err := a.Log.Removed(lineType, filter, askerOf(ctx).keyName(), removal.From, removal.Until); err != nil {
 		a.Logger.Error("a "+lineType+" could not be logged", "cause", err)
 	}
 }
@@ -81,12 +81,12 @@ func (a *Admin) ResetCounters(ctx context.Context, request *gavelv1.ResetCounter
 	if (filter == counter.Filter{}) != request.GetAll() {
 		return nil, status.Error(codes.InvalidArgument, `say what to reset: a counter, a server, a grant or a key, or else "all"`)
 	}
-	count, err := a.Totals.Reset(ctx, filter)
+	removal, err := a.Totals.Reset(ctx, filter)
 	if err != nil {
 		return nil, storeFailure(err)
 	}
 	selected := decisionlog.Filter{Counter: loggable(filter.Counter), Server: loggable(filter.Server), Grant: loggable(filter.Grant), Key: loggable(filter.Split)}
-	a.audit(ctx, "reset totals", "counter", selected.Counter, "server", selected.Server, "grant", selected.Grant, "count", count)
-	a.logRemoval(ctx, decisionlog.TypeReset, selected)
-	return &gavelv1.ResetCountersResponse{Count: count}, nil
+	a.audit(ctx, "reset totals", "counter", selected.Counter, "server", selected.Server, "grant", selected.Grant, "count", removal.Count)
+	a.logRemoval(ctx, decisionlog.TypeReset, selected, removal)
+	return &gavelv1.ResetCountersResponse{Count: removal.Count}, nil
 }

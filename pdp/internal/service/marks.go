@@ -40,12 +40,12 @@ func (a *Admin) ClearMarks(ctx context.Context, request *gavelv1.ClearMarksReque
 	if (filter == counter.MarkFilter{}) != request.GetAll() {
 		return nil, status.Error(codes.InvalidArgument, `say what to clear: a grant or a mark, or else "all"`)
 	}
-	count, err := a.Totals.ClearMarks(ctx, filter)
+	removal, err := a.Totals.ClearMarks(ctx, filter)
 	if err != nil {
 		return nil, storeFailure(err)
 	}
 	selected := decisionlog.Filter{Grant: loggable(filter.Grant), Mark: loggable(filter.Name)}
-	a.audit(ctx, "cleared marks", "grant", selected.Grant, "mark", selected.Mark, "count", count)
-	a.logRemoval(ctx, decisionlog.TypeClear, selected)
-	return &gavelv1.ClearMarksResponse{Count: count}, nil
+	a.audit(ctx, "cleared marks", "grant", selected.Grant, "mark", selected.Mark, "count", removal.Count)
+	a.logRemoval(ctx, decisionlog.TypeClear, selected, removal)
+	return &gavelv1.ClearMarksResponse{Count: removal.Count}, nil
 }

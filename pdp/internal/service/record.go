@@ -2,10 +2,12 @@ package service
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
@@ -16,11 +18,32 @@ import (
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// Agents choose the arguments, and must not be able to push older decisions out of the log with a few calls.
+// Agents choose the arguments, and a larger line pushes more of the older ones out of the log.
 const (
-	maxLoggedArguments = 1 << 20
+	maxLoggedArguments = 256 << 10
 	maxLoggedValue     = 4 << 10
 )
+
+// fitForLog formats a value first, which undoes needless escapes, in which a token could hide.
+func fitForLog(value *jsontext.Value, limit int) bool {
+	return value.Format() == nil && len(*value) <= limit && access.Redact(string(*value)) == string(*value)
+}
+
+// argumentsForLog returns the arguments or, if they are not fit for it, the small ones that are.
+func argumentsForLog(text string) (kept jsontext.Value, whole bool) {
+	if kept = jsontext.Value(text); fitForLog(&kept, maxLoggedArguments) {
+		return kept, true
+	}
+	var members map[string]jsontext.Value
+	_ = json.Unmarshal(kept, &members) // They are known to be an object.
+	maps.DeleteFunc(members, func(name string, value jsontext.Value) bool {
+		return name != access.Redact(name) || !fitForLog(new(value.Clone()), maxLoggedValue)
+	})
+	if kept, _ = json.Marshal(members, json.Deterministic(true)); !fitForLog(&kept, maxLoggedArguments) {
+		kept = nil
+	}
+	return kept, false
+}
 
 func loggable(name string) string {
 	name = access.Redact(name)
@@ -60,14 +83,6 @@ func (d *Decisions) logEntry(ctx context.Context, c call, response *gavelv1.Deci
 
 // addValues adds the values that the operator has asked for, and names what a replay will have to do without.
 func (d *Decisions) addValues(ctx context.Context, entry *decisionlog.Decision, c call) {
-	value := func(name string, given jsontext.Value, limit int) jsontext.Value {
-		// Formatting undoes needless escapes, in which a token could hide.
-		if given.Format() == nil && len(given) <= limit && access.Redact(string(given)) == string(given) {
-			return given
-		}
-		entry.Withheld = append(entry.Withheld, name)
-		return nil
-	}
 	texts := func(name string, given map[string]string) map[string]string {
 		for key, text := range given {
 			if both := key + " " + text; !d.LogArguments || access.Redact(both) != both {
@@ -80,15 +95,19 @@ func (d *Decisions) addValues(ctx context.Context, entry *decisionlog.Decision, 
 
 	entry.Labels, entry.Context = texts(decisionlog.Labels, c.Labels), texts(decisionlog.Context, c.Context)
 	if d.LogArguments && len(entry.ArgumentNames) > 0 {
-		entry.Arguments = value(decisionlog.Arguments, jsontext.Value(c.request.GetArgumentsJson()), maxLoggedArguments)
+		var whole bool
+		if entry.Arguments, whole = argumentsForLog(c.request.GetArgumentsJson()); !whole {
+			entry.Withheld = append(entry.Withheld, decisionlog.Arguments)
+		}
 	}
 	var err error
 	if entry.LogArgs, err = c.policy.Logged(context.WithoutCancel(ctx), c.Call); err != nil {
 		entry.Withheld = append(entry.Withheld, "log_args")
 	}
 	for path, given := range entry.LogArgs {
-		if entry.LogArgs[path] = value(path, given, maxLoggedValue); entry.LogArgs[path] == nil {
+		if !fitForLog(&given, maxLoggedValue) {
 			delete(entry.LogArgs, path)
+			entry.Withheld = append(entry.Withheld, path)
 		}
 	}
 	slices.Sort(entry.Withheld)

@@ -36,6 +36,13 @@ func checkMarks(tx *sql.Tx, marking counter.Marking, now time.Time) (counter.Hin
 
 func setMarks(tx *sql.Tx, marking counter.Marking, now time.Time) error {
 	const set = "INSERT INTO marks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET ends = max(ends, excluded.ends)"
+	if len(marking.Set) == 0 {
+		return nil
+	}
+	// Ended marks do not count toward the limit, and would otherwise pile up until the sweep.
+	if _, err := tx.Exec("DELETE FROM marks WHERE (grant_name, shadow) = (?, ?) AND ends <= ?", marking.Grant, marking.Shadow, now.UnixMicro()); err != nil {
+		return err
+	}
 	for name, seconds := range marking.Set {
 		if _, err := tx.Exec(set, marking.Grant, marking.Shadow, name, now.UnixMicro()+seconds*1e6); err != nil {
 			return err
@@ -74,10 +81,8 @@ func (s *Store) ListMarks(ctx context.Context, filter counter.MarkFilter) (marks
 }
 
 // ClearMarks implements [counter.Store].
-func (s *Store) ClearMarks(ctx context.Context, filter counter.MarkFilter) (count int64, err error) {
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
-		count, err = changed(tx.Exec("DELETE"+selectedMarks, now.UnixMicro(), filter.Grant, filter.Name))
-		return err
+func (s *Store) ClearMarks(ctx context.Context, filter counter.MarkFilter) (counter.Removal, error) {
+	return s.remove(ctx, func(tx *sql.Tx, now time.Time) (sql.Result, error) {
+		return tx.Exec("DELETE"+selectedMarks, now.UnixMicro(), filter.Grant, filter.Name)
 	})
-	return count, err
 }

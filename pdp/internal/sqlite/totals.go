@@ -150,10 +150,17 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 }
 
 // Reset implements [counter.Store].
-func (s *Store) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
+func (s *Store) Reset(ctx context.Context, filter counter.Filter) (counter.Removal, error) {
+	return s.remove(ctx, func(tx *sql.Tx, now time.Time) (sql.Result, error) {
+		return tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant, filter.Split)
+	})
+}
+
+func (s *Store) remove(ctx context.Context, statement func(*sql.Tx, time.Time) (sql.Result, error)) (removal counter.Removal, err error) {
 	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
-		count, err = changed(tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant, filter.Split))
+		removal.From, removal.Until = now, now
+		removal.Count, err = changed(statement(tx, now))
 		return err
 	})
-	return count, err
+	return removal, err
 }

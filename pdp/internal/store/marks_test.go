@@ -109,8 +109,8 @@ var marksSuite = map[string]func(f *fixture){
 			counter.MarkFilter
 			count int64
 		}{{counter.MarkFilter{Grant: ann.Grant, Name: "a"}, 2}, {counter.MarkFilter{Name: "a"}, 1}, {counter.MarkFilter{}, 1}, {counter.MarkFilter{}, 0}} {
-			if count, err := f.ClearMarks(f.t.Context(), step.MarkFilter); count != step.count || err != nil {
-				f.t.Errorf("%+v cleared %d, %v", step, count, err)
+			if got, err := f.ClearMarks(f.t.Context(), step.MarkFilter); got.Count != step.count || !got.From.Equal(f.now()) || !got.Until.Equal(f.now()) || err != nil {
+				f.t.Errorf("%+v cleared %+v, %v", step, got, err)
 			}
 		}
 		f.expectMarks(ann)

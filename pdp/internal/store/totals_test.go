@@ -56,8 +56,8 @@ var totalsSuite = map[string]func(f *fixture){
 				f.t.Errorf("%+v is not in %+v, %v", c.Key, listed, err)
 			}
 		}
-		if count, err := f.totals.Reset(f.t.Context(), counter.Filter{Split: keyed.Split}); count != 1 {
-			f.t.Errorf("reset %d, %v", count, err)
+		if got, err := f.totals.Reset(f.t.Context(), counter.Filter{Split: keyed.Split}); got.Count != 1 {
+			f.t.Errorf("reset %+v, %v", got, err)
 		}
 		f.expect(true, keyed)
 		f.expect(false, other)
@@ -175,8 +175,8 @@ var totalsSuite = map[string]func(f *fixture){
 				f.t.Errorf("%+v lists %+v, %v", filter, entries, err)
 			}
 		}
-		if count, err := f.totals.Reset(f.t.Context(), counter.Filter{Grant: mine.Grant}); err != nil || count != 1 {
-			f.t.Errorf("reset %d: %v", count, err)
+		if got, err := f.totals.Reset(f.t.Context(), counter.Filter{Grant: mine.Grant}); err != nil || got.Count != 1 {
+			f.t.Errorf("reset %+v: %v", got, err)
 		}
 		f.expect(false, charge("a", 1, 1))
 	},

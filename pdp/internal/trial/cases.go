@@ -18,7 +18,7 @@ import (
 	"github.com/gavel-mcp/gavel/translate"
 )
 
-func (t *trial) runCases(ctx context.Context, path, states string) error {
+func (t *trial) runCases(ctx context.Context, path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -32,6 +32,11 @@ func (t *trial) runCases(ctx context.Context, path, states string) error {
 	if err != nil {
 		return err
 	}
+	states, err := os.MkdirTemp("", "gavel-test")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(states) }() // What is left holds only a test's totals.
 	for i, c := range cases {
 		result, start := Result{File: path, Line: c.Line, Name: c.Name}, time.Now()
 		var now time.Time
@@ -64,7 +69,7 @@ func (t *trial) makeCalls(ctx context.Context, store counter.Store, entry transl
 		if r.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE {
 			return r.Trouble
 		}
-		if mismatch := compare(entry, r.DecideResponse); mismatch != "" {
+		if mismatch := compare(entry, r.DecideResponse, call.Arguments.Valid()); mismatch != "" {
 			which := fmt.Sprintf("%q", entry.Tool)
 			if entry.Repeat > 1 {
 				which += fmt.Sprintf(", repeat %d of %d", round, entry.Repeat)
@@ -88,16 +93,19 @@ func (t *trial) makeCalls(ctx context.Context, store counter.Store, entry transl
 	return nil
 }
 
-func compare(want translate.Call, got *gavelv1.DecideResponse) (mismatch string) {
+func compare(want translate.Call, got *gavelv1.DecideResponse, validArguments bool) (mismatch string) {
 	describe := func(effect, rule string) string { return strings.TrimSuffix(effect+" by "+rule, " by ") }
-	switch effect := ruling.Word(got.GetEffect()); {
+	effect := ruling.Word(got.GetEffect())
+	if got.GetReason() == gavelv1.Reason_REASON_REGO_FAILED {
+		effect = "error" // Otherwise a broken rule would pass every case that expects it to deny.
+	}
+	switch {
 	case effect != want.Effect, want.Rule != "" && want.Rule != got.GetRule():
 		return fmt.Sprintf("got %s, want %s", describe(effect, got.GetRule()), describe(want.Effect, want.Rule))
 	case !strings.Contains(got.GetMessage(), want.Message):
 		return fmt.Sprintf("the message lacks %q", want.Message)
-	case got.GetReason() == gavelv1.Reason_REASON_REGO_FAILED && want.Rule+want.Message == "":
-		// Otherwise a broken rule would pass every case that expects it to deny.
-		return fmt.Sprintf(`the call was refused only because the Rego failed; if that is meant, add "rule": %q`, got.GetRule())
+	case !validArguments && want.Rule == "":
+		return fmt.Sprintf(`"args" is not an object with each key once; if that is meant, add "rule": %q`, got.GetRule())
 	}
 	return ""
 }

@@ -2,105 +2,116 @@ package trial
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// discover returns the paths of the case files, and the names of the _test.rego files. A policy.json
-// has all those in its folder and in "tests" there. NAME.json has NAME_test.json and NAME_test.rego.
-// Either has the tests among and beside the files of its "rego".
-func (t *trial) discover() (cases, units []string, err error) {
-	stem := strings.TrimSuffix(t.policy.File, filepath.Ext(t.policy.File))
-	for _, folder := range []string{".", "tests"} {
-		entries, err := os.ReadDir(t.beside(folder))
-		if info, statErr := os.Stat(t.beside(folder)); err != nil && !errors.Is(statErr, fs.ErrNotExist) && (statErr != nil || info.IsDir()) {
-			return nil, nil, err
-		}
-		for _, entry := range entries {
-			subject, kind := subjectOf(entry.Name())
-			switch name := filepath.Join(folder, entry.Name()); {
-			case kind == "" || strings.HasPrefix(subject, ".") || stem != "policy" && subject != stem:
-			case stem == "policy" && subject != stem && kind == ".json" && exists(t.beside(subject+".json")): // Another policy's.
-			case kind == ".json":
-				cases = append(cases, t.beside(name))
-			default:
-				units = append(units, name)
-			}
-		}
-	}
-	sources := t.policy.Source.Sources()
-	if sources == nil {
-		return cases, units, nil
-	}
-	for name := range sources.Modules {
-		if sibling := strings.TrimSuffix(name, filepath.Ext(name)) + "_test.rego"; exists(t.beside(sibling)) {
-			units = append(units, sibling)
-		}
-	}
-	units = append(units, sources.Tests...)
-	slices.Sort(units)
-	return cases, slices.Compact(units), nil
-}
+// maxDepth is how many folders above a test its policy may be.
+const maxDepth = 4
 
-// subjectOf splits NAME_test.json, NAME.test.json or NAME_test.rego into NAME and the extension. That is "" for another file.
-func subjectOf(file string) (subject, extension string) {
-	for _, ending := range []string{"_test.json", ".test.json", "_test.rego"} {
-		if start := len(file) - len(ending); start > 0 && strings.EqualFold(file[start:], ending) {
-			return file[:start], filepath.Ext(ending)
-		}
-	}
-	return "", ""
-}
+var (
+	testName = regexp.MustCompile(`(?i)^([^.].*)(_test\.json|\.test\.json|_test\.rego)$`)
+	// A policy that is not valid must still be found, so that it fails.
+	policyText = regexp.MustCompile(`(?is)"version".*"default"|"default".*"version"`)
+	lastWord   = regexp.MustCompile(`[-_.]?[^-_.]*$`)
+)
 
-// policyOf returns the policy that a case file belongs to, or "" if path is no such file.
-func policyOf(path string) string {
-	subject, kind := subjectOf(filepath.Base(path))
-	if kind != ".json" {
-		return ""
-	}
-	folders := []string{filepath.Dir(path)}
-	if absolute, err := filepath.Abs(path); err == nil && filepath.Base(filepath.Dir(absolute)) == "tests" {
-		folders = append(folders, filepath.Join(folders[0], ".."))
-	}
-	for _, folder := range folders {
-		for _, name := range []string{subject + ".json", "policy.json"} {
-			if policy := filepath.Join(folder, name); exists(policy) {
-				return policy
-			}
-		}
-	}
-	return ""
-}
+func isTest(path string) bool { return testName.MatchString(filepath.Base(path)) }
 
-// policiesUnder returns the policies in and below a folder: each policy.json, and each NAME.json that has cases.
-func policiesUnder(root string) (policies []string, err error) {
-	err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(root, name)
-		switch _, kind := subjectOf(filepath.Base(name)); {
-		case err != nil:
-			return fmt.Errorf("searching %s: %w", root, err)
-		case name != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"):
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
-		case kind == ".json" && policyOf(path) != "":
-			policies = append(policies, policyOf(path))
-		case kind == ".json":
-			return fmt.Errorf("%s is beside no policy, so its cases cannot run", path)
-		case exists(filepath.Join(path, "policy.json")): // A link to a folder counts too.
-			policies = append(policies, filepath.Join(path, "policy.json"))
-		}
-		return nil
-	})
-	slices.Sort(policies)
-	return slices.Compact(policies), err
+func isCases(path string) bool { return strings.EqualFold(filepath.Ext(path), ".json") }
+
+// readText returns a file in UTF-8 with LF line ends.
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// policyOf returns the policy that a test belongs to, or "". That is the nearest NAME.json that the
+// test's name starts with, or else the nearest policy.json.
+func policyOf(test string) string {
+	folder := filepath.Dir(test)
+	for range maxDepth + 1 {
+		for name := testName.FindStringSubmatch(filepath.Base(test))[1]; name != ""; name = lastWord.ReplaceAllString(name, "") {
+			if text, _ := readText(filepath.Join(folder, name+".json")); policyText.MatchString(text) {
+				return filepath.Join(folder, name+".json")
+			}
+		}
+		if policy := filepath.Join(folder, "policy.json"); exists(policy) {
+			return policy
+		}
+		folder = filepath.Join(folder, "..")
+	}
+	return ""
+}
+
+// filesUnder returns the tests and the files named policy.json in a folder, and with deep below it. It follows links.
+func filesUnder(folder string, deep bool, above ...os.FileInfo) (found []string, err error) {
+	info, err := os.Stat(folder)
+	if errors.Is(err, os.ErrNotExist) || err == nil && (!info.IsDir() || slices.ContainsFunc(above, func(other os.FileInfo) bool { return os.SameFile(info, other) })) {
+		return nil, nil
+	}
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		switch path := filepath.Join(folder, entry.Name()); {
+		case isTest(path) || entry.Name() == "policy.json":
+			found = append(found, path)
+		case deep && !entry.Type().IsRegular() && !strings.HasPrefix(entry.Name(), ".") && entry.Name() != "node_modules":
+			more, moreErr := filesUnder(path, deep, append(slices.Clone(above), info)...)
+			found, err = append(found, more...), errors.Join(err, moreErr)
+		}
+	}
+	return found, err
+}
+
+// discover returns the policy's tests: its own in its folder, in "tests" or "test" there, and beside its
+// Rego; and any _test.rego that is in a folder of its "rego", or is named after one of its files.
+func (t *trial) discover() (tests []string, err error) {
+	folders := map[string]bool{".": false, "tests": true, "test": true}
+	if sources := t.policy.Source.Sources(); sources != nil {
+		for _, name := range sources.Tests {
+			tests = append(tests, t.beside(name))
+		}
+		for name := range sources.Modules {
+			if _, known := folders[filepath.Dir(name)]; !known {
+				folders[filepath.Dir(name)] = false
+			}
+			if sibling := t.beside(strings.TrimSuffix(name, filepath.Ext(name)) + "_test.rego"); exists(sibling) {
+				tests = append(tests, sibling)
+			}
+		}
+	}
+	for folder, deep := range folders {
+		found, findErr := filesUnder(t.beside(folder), deep)
+		for _, path := range found {
+			if isTest(path) && sameFile(policyOf(path), t.Policy) {
+				tests = append(tests, path)
+			}
+		}
+		err = errors.Join(err, findErr)
+	}
+	slices.Sort(tests)
+	return slices.Compact(tests), err
+}
+
+func sameFile(a, b string) bool {
+	one, err := os.Stat(a)
+	other, otherErr := os.Stat(b)
+	return err == nil && otherErr == nil && os.SameFile(one, other)
 }

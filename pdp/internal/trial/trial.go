@@ -51,57 +51,86 @@ type trial struct {
 	Report
 	policy *policyfile.Policy
 	folder string
+	tests  []string
 	// exercised has files as the policy names them. A definition in Rego is known by its line alone.
 	exercised map[Rule]bool
 }
 
-// Run runs the tests of a policy, of each policy under a folder, or in one case file. It goes on after an error.
+// Run runs the tests of a policy or of each policy under a folder, or else one file of tests. Under a
+// folder, a test that belongs to no policy is an error in a report of its own.
 func Run(ctx context.Context, path string) (reports []Report, err error) {
-	policies, only := []string{path}, []string(nil)
-	if info, statErr := os.Stat(path); statErr != nil {
-		return nil, statErr
-	} else if info.IsDir() {
-		policies, err = policiesUnder(path)
-	} else if policy := policyOf(path); policy != "" {
-		policies, only = []string{policy}, []string{path}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case isTest(path) && policyOf(path) != "":
+		return []Report{run(ctx, policyOf(path), []string{path}).Report}, nil
+	case isTest(path) && !isCases(path):
+		return []Report{stray(path)}, nil
+	case !info.IsDir():
+		return []Report{run(ctx, path, nil).Report}, nil
 	}
-	for _, policy := range policies {
-		report, runErr := run(ctx, policy, only)
-		if invalid, ok := errors.AsType[*translate.InvalidError](runErr); ok {
-			report.Errors, runErr = invalid.Problems, nil
+	found, err := filesUnder(path, true)
+	var policies, ran []string
+	for _, file := range found {
+		if isTest(file) {
+			file = policyOf(file)
 		}
-		if report.Policy, err = policy, errors.Join(err, runErr); runErr == nil {
-			reports = append(reports, report)
+		if file != "" {
+			policies = append(policies, file)
+		}
+	}
+	slices.Sort(policies)
+	for _, policy := range slices.Compact(policies) {
+		t := run(ctx, policy, nil)
+		reports, ran = append(reports, t.Report), append(ran, t.tests...)
+	}
+	for _, file := range found {
+		// The tests of a policy that is not valid have been accounted for.
+		if isTest(file) && !slices.Contains(ran, file) && !slices.ContainsFunc(reports, func(r Report) bool { return r.Rules == 0 && r.Policy == policyOf(file) }) {
+			reports = append(reports, stray(file))
 		}
 	}
 	return reports, err
 }
 
-// run runs the tests that are found beside the policy at path, or else only the given case files.
-func run(ctx context.Context, path string, only []string) (Report, error) {
-	policy, err := policyfile.Load(path)
-	if err != nil {
-		return Report{}, err
+func stray(test string) Report {
+	message := `no policy runs this test; put it beside its policy, or in a folder "tests" there`
+	return Report{Policy: test, Errors: []translate.Problem{{File: test, Line: 1, Column: 1, Message: message}}}
+}
+
+// run runs the tests of the policy at path, or else only those given.
+func run(ctx context.Context, path string, only []string) *trial {
+	t := &trial{Report: Report{Policy: path}, tests: only, folder: filepath.Dir(path), exercised: map[Rule]bool{}}
+	var err error
+	if t.policy, err = policyfile.Load(path); err == nil && only == nil {
+		t.tests, err = t.discover()
 	}
-	t := &trial{policy: policy, folder: filepath.Dir(path), exercised: map[Rule]bool{}}
-	cases, units := only, []string(nil)
-	if only == nil {
-		if cases, units, err = t.discover(); err != nil {
-			return Report{}, err
+	if t.note(path, err); t.policy == nil {
+		return t
+	}
+	var units []string
+	for _, test := range t.tests {
+		if isCases(test) {
+			t.note(test, t.runCases(ctx, test))
+		} else {
+			units = append(units, test)
 		}
 	}
-	states, err := os.MkdirTemp("", "gavel-test")
-	if err != nil {
-		return Report{}, err
-	}
-	for i := 0; i < len(cases) && err == nil; i++ {
-		err = t.runCases(ctx, cases[i], states)
-	}
-	if err == nil && len(units) > 0 {
-		err = t.runUnits(ctx, units)
+	if len(units) > 0 {
+		t.note(units[0], t.runUnits(ctx, units))
 	}
 	t.listUnexercised()
-	return t.Report, errors.Join(err, os.RemoveAll(states))
+	return t
+}
+
+// note records an error, at the top of file if it has no place of its own.
+func (t *trial) note(file string, err error) {
+	if invalid, ok := errors.AsType[*translate.InvalidError](err); ok {
+		t.Errors = append(t.Errors, invalid.Problems...)
+	} else if err != nil {
+		t.Errors = append(t.Errors, translate.Problem{File: file, Line: 1, Column: 1, Message: err.Error()})
+	}
 }
 
 // beside returns the path of a file that the policy names.

@@ -4,37 +4,34 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/translate"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-func (t *trial) runUnits(ctx context.Context, names []string) error {
+func (t *trial) runUnits(ctx context.Context, paths []string) error {
 	modules := map[string]*ast.Module{}
-	for _, name := range names {
-		content, err := os.ReadFile(t.beside(name))
-		if err == nil {
-			content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	for _, path := range paths {
+		name, err := filepath.Rel(t.folder, path)
+		if err != nil {
+			name = path // It is absolute, and the policy's path is not.
 		}
+		text, err := readText(path)
 		if err == nil {
-			modules[name], err = ast.ParseModuleWithOpts(name, lineEnds.Replace(string(content)), ast.ParserOptions{RegoVersion: ast.RegoV1})
+			modules[name], err = ast.ParseModuleWithOpts(name, text, ast.ParserOptions{RegoVersion: ast.RegoV1})
 		}
 		if err != nil {
-			return t.located(name, err)
+			return t.located(path, err)
 		}
 	}
 	results, err := t.policy.RunRegoTests(ctx, modules, func(file string, line int) { t.exercised[Rule{File: file, Line: line}] = true })
 	if err != nil {
-		return t.located(names[0], err)
+		return t.located(paths[0], err)
 	}
 	slices.SortFunc(results, func(a, b engine.RegoTest) int {
 		return cmp.Or(cmp.Compare(a.Location.File, b.Location.File), a.Location.Row-b.Location.Row)
@@ -49,7 +46,7 @@ func (t *trial) runUnits(ctx context.Context, names []string) error {
 func failureOf(r engine.RegoTest) (lines []string) {
 	switch {
 	case r.Error != nil:
-		lines = []string{r.Error.Error()}
+		lines = strings.Split(strings.ReplaceAll(strings.TrimSpace(r.Error.Error()), "\t", "  "), "\n")
 	case r.Fail:
 		lines = []string{cmp.Or(r.Stuck, "it does not hold")}
 	default:
@@ -66,8 +63,8 @@ func failureOf(r engine.RegoTest) (lines []string) {
 	return lines
 }
 
-// located turns OPA's errors into a policy's kind. Those without a place are put in the file name.
-func (t *trial) located(name string, err error) error {
+// located turns OPA's errors into a policy's kind. Those without a place are put in the file at path.
+func (t *trial) located(path string, err error) error {
 	mistakes, _ := errors.AsType[ast.Errors](err)
 	if one, ok := errors.AsType[*ast.Error](err); ok && mistakes == nil {
 		mistakes = ast.Errors{one}
@@ -78,7 +75,11 @@ func (t *trial) located(name string, err error) error {
 	invalid := &translate.InvalidError{}
 	for _, mistake := range mistakes {
 		at := cmp.Or(mistake.Location, &ast.Location{})
-		invalid.Problems = append(invalid.Problems, translate.Problem{File: t.beside(cmp.Or(at.File, name)), Line: max(at.Row, 1), Column: max(at.Col, 1), Message: mistake.Message})
+		file := path
+		if at.File != "" {
+			file = t.beside(at.File)
+		}
+		invalid.Problems = append(invalid.Problems, translate.Problem{File: file, Line: max(at.Row, 1), Column: max(at.Col, 1), Message: mistake.Message})
 	}
 	return invalid
 }

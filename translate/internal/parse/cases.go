@@ -34,7 +34,7 @@ var (
 		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "description"}, settings),
 	}
 
-	expectations = []string{"allow", "deny", "limit"}
+	expectations = []string{"allow", "deny", "limit", "error"}
 	outcomes     = []string{"succeeded", "tool_error", "protocol_error", "not_delivered"}
 )
 
