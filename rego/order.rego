@@ -9,7 +9,9 @@ decision := decide(unlisted) if not input.tool in listed
 
 # Hiding comes before a tool's own verdict, and the limits of all_tools after it.
 decide(verdict) := lib.refusal("hidden", "(hidden)", "This tool is not available.") if {
-	hidden
+	concealed
+} else := lib.refusal("pin_mismatch", lib.rule(["pin"]), lib.unpinned) if {
+	differs_from_pin
 } else := with_rego(verdict) if {
 	has_rego
 } else := {"effect": "allow", "limits": array.concat(verdict.limits, all_tools_limits)} if {
@@ -27,20 +29,31 @@ unlisted := lib.verdict([], []) if {
 # Whether input.tool is left out of tool lists.
 default hidden := false
 
-hidden if input.tool in hide_names
+hidden if concealed
 
-hidden if {
+hidden if differs_from_pin
+
+default pins := {}
+
+differs_from_pin if {
+	digests := pins[input.tool]
+	not object.get(input, "definition_digest", "") in digests
+}
+
+concealed if input.tool in hide_names
+
+concealed if {
 	some pattern in hide_patterns
 	regex.match(pattern, input.tool)
 }
 
-hidden if {
+concealed if {
 	hide_unlisted
 	not input.tool in listed
 	rego_hide == false
 	not lib.is_true(rego_allow)
 }
 
-hidden if rego_hide != false
+concealed if rego_hide != false
 
 lib.is_true(true) := true

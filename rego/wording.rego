@@ -10,6 +10,10 @@ lib.text_or(text, fallback) := text if {
 	text != ""
 } else := fallback
 
+lib.unpinned := "The policy pins this tool's definition, and the server's is not known." if {
+	object.get(input, "definition_digest", "") == ""
+} else := "This tool's definition has changed since it was approved. Tell the user, who can review it."
+
 lib.describe(spec) := concat(" ", [spec.path, "is given"]) if {
 	[spec.op, spec.value] == ["exists", true]
 } else := concat(" ", [spec.path, "is left out"]) if {

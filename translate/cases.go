@@ -28,6 +28,8 @@ type Call struct {
 	Effect, Rule, Message string
 	// Outcome, unless empty, is how an allowed call ends.
 	Outcome string
+	// Digest, unless empty, is that of the tool's definition.
+	Digest string
 }
 
 // ParseCases reads a case file, which docs/testing.md describes. Its errors are as those of [Parse].

@@ -105,16 +105,24 @@ func TestExamplesCompile(t *testing.T) {
 	}
 }
 
+// answerCases rewrites NAME.out after each file of an archive that has the extension.
+func answerCases(t *testing.T, path, extension string, answer func(cases *txtar.Archive, file txtar.File) string) {
+	t.Helper()
+	cases := txtar.Parse(read(t, path))
+	answered := &txtar.Archive{Comment: cases.Comment}
+	for _, file := range cases.Files {
+		if name, isCase := strings.CutSuffix(file.Name, extension); isCase {
+			answered.Files = append(answered.Files, file, txtar.File{Name: name + ".out", Data: []byte(answer(cases, file))})
+		} else if !strings.HasSuffix(file.Name, ".out") {
+			answered.Files = append(answered.Files, file)
+		}
+	}
+	matchGolden(t, path, txtar.Format(answered))
+}
+
 func TestProblems(t *testing.T) {
 	for _, path := range glob(t, "testdata/problems/*.txtar") {
-		cases := txtar.Parse(read(t, path))
-		answered := &txtar.Archive{Comment: cases.Comment}
-		for _, file := range cases.Files {
-			if name, isCase := strings.CutSuffix(file.Name, ".json"); isCase {
-				answered.Files = append(answered.Files, file, txtar.File{Name: name + ".out", Data: []byte(problems(t, file))})
-			}
-		}
-		matchGolden(t, path, txtar.Format(answered))
+		answerCases(t, path, ".json", func(_ *txtar.Archive, file txtar.File) string { return problems(t, file) })
 	}
 }
 

@@ -61,6 +61,14 @@ type Rule struct {
 // Tools returns the names under "tools", sorted.
 func (p *Policy) Tools() []string { return slices.Sorted(maps.Keys(p.model.Tools)) }
 
+// Pins returns the digests that a tool's definition must have one of, if it is pinned. They may not be changed.
+func (p *Policy) Pins(tool string) []string {
+	if listed := p.model.Tools[tool]; listed != nil {
+		return listed.Pins
+	}
+	return nil
+}
+
 // Rules returns the rules on a tool or, for "", those of the whole policy.
 func (p *Policy) Rules(tool string) (rules []Rule) {
 	var parts []emit.Part

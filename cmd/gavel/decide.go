@@ -36,6 +36,7 @@ The exit status is 0 if the call is allowed and 1 if it is refused.`,
 	cmd.Flags().StringVar(&request.Server, "server", "default", "the server's `name`")
 	cmd.Flags().StringVar(&request.Grant, "grant", "", "the caller's `name` (default: the grant of "+tokenVariable+", or else local)")
 	cmd.Flags().StringVar(&request.Session, "session", "", "the session's `id`")
+	cmd.Flags().StringVar(&request.DefinitionDigest, "definition-digest", "", "the `digest` of the tool's definition, without which a pinned tool is refused")
 	charge := cmd.Flags().Bool("charge", false, "charge the limits, set the marks and log the decision, as for a real call")
 	asJSON := jsonFlag(cmd)
 

@@ -18,7 +18,7 @@ const envPrefix = "GAVEL_"
 var overriddenBy = map[string][]string{
 	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "log-arguments": {"pdp"}, "pdp": {"policy", "state", "access"},
 	"counter": {"all"}, "server": {"all", "config"}, "grant": {"all"},
-	"upstream": {"config"}, "config": {"upstream"}, "header": {"config"},
+	"tools": {"upstream"}, "upstream": {"config", "tools"}, "config": {"upstream"}, "header": {"config"},
 }
 
 const typedOnly = "typed only"

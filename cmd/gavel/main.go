@@ -56,7 +56,8 @@ func rootCommand() *cobra.Command {
 
 Every flag can also be set in the environment: --max-client-message is GAVEL_MAX_CLIENT_MESSAGE.
 Exit status: 0 good, 1 the answer is no (invalid, refused, tests failed), 2 could not run.`,
-		Example: `  gavel validate policy.json
+		Example: `  gavel scan --format policy --output policy.json -- npx -y @modelcontextprotocol/server-memory
+  gavel validate policy.json
   gavel decide --policy policy.json create_refund '{"amount": 120}'
   gavel proxy --policy policy.json -- npx -y @modelcontextprotocol/server-memory
   gavel log`,
@@ -67,7 +68,7 @@ Exit status: 0 good, 1 the answer is no (invalid, refused, tests failed), 2 coul
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
-		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(), testCommand(), replayCommand(),
+		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(), testCommand(), replayCommand(), scanCommand(), importCommand(),
 		countersCommand(), marksCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
 	)
 	return root

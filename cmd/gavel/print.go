@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,8 +46,24 @@ func printTable(out io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
+// printJSON escapes what a terminal would act on, which only a string can hold.
 func printJSON[T any](out io.Writer, value T) error {
-	return json.MarshalEncode(jsontext.NewEncoder(out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)), value, json.Deterministic(true))
+	encoded, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	var safe []byte
+	for _, r := range string(encoded) + "\n" {
+		if r == '\n' || strconv.IsGraphic(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	_, err = out.Write(safe)
+	return err
 }
 
 func printMessage(out io.Writer, message proto.Message) error {

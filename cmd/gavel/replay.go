@@ -94,7 +94,7 @@ func printReplay(out io.Writer, s pdp.ReplaySummary) error {
 	for _, c := range s.Changes {
 		changes = append(changes, []string{strconv.Itoa(c.Calls), c.Tool, c.From, c.To, c.Rule, c.Example})
 	}
-	lacks := map[string]string{"values": "their arguments, labels or context (--log-arguments)", "earlier calls": "the totals or marks of earlier such calls"}
+	lacks := map[string]string{"values": "their arguments, labels, context (--log-arguments) or definition", "earlier calls": "the totals or marks of earlier such calls"}
 	for _, gap := range s.Gaps {
 		gaps = append(gaps, []string{strconv.Itoa(gap.Calls), gap.Tool, lacks[gap.Needs]})
 	}

@@ -30,10 +30,14 @@ type upstreams struct {
 
 func (u *upstreams) flags(flags *pflag.FlagSet) {
 	flags.StringVar(&u.name, "server", "", "the server's `name` in totals and the log (default: derived from COMMAND or the URL)")
+	u.urlFlags(flags)
+	flags.StringVar(&u.config, "config", "", "serve each of the mcpServers in this `file`")
+}
+
+func (u *upstreams) urlFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&u.url, "upstream", "", "the `URL` of a server that speaks Streamable HTTP")
 	flags.StringArrayVar(&u.headers, "header", nil, "send this `'Name: value'` to --upstream, with ${VAR} filled in; may be repeated")
 	flags.StringVar(&u.authorities, "upstream-ca", "", "also trust the certificate authorities in this PEM `file`")
-	flags.StringVar(&u.config, "config", "", "serve each of the mcpServers in this `file`")
 }
 
 func (u *upstreams) routes(cmd *cobra.Command, command []string) ([]pep.Route, error) {

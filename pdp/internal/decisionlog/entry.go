@@ -67,6 +67,7 @@ type Decision struct {
 	Session       string   `json:"session,omitempty"`
 	Server        string   `json:"server"`
 	Tool          string   `json:"tool"`
+	Digest        string   `json:"definition_digest,omitempty"`
 	Effect        string   `json:"effect"`
 	Reason        string   `json:"reason"`
 	ShadowEffect  string   `json:"shadow_effect,omitempty"`

@@ -26,14 +26,14 @@ type Finding struct {
 	Details []string
 }
 
-// Rules returns a finding for each rule of the policy, which says only where it is.
+// Rules returns a finding for each rule of the policy that is worth a test, which says only where it is.
 func (e *Engine) Rules() (findings []Finding) {
 	rules := slices.Clone(e.sharedRules())
 	for _, tool := range e.Source.Tools() {
 		rules = append(rules, e.Source.Rules(tool)...)
 	}
 	for _, rule := range rules {
-		if rule.Field != "log_args" {
+		if rule.Field != "log_args" && rule.Field != "pin" {
 			findings = append(findings, Finding{Field: rule.Field, Place: rule.Place, Line: rule.Line})
 		}
 	}

@@ -19,8 +19,8 @@ var unlogged = ast.SetTerm(ast.StringTerm("logged"))
 // Gaps says what is not known of a call that comes from a log.
 type Gaps struct {
 	// Values is set if some arguments are known only by name, and Names if there are others too.
-	Values, Names          bool
-	Labels, Context, Marks bool
+	Values, Names                  bool
+	Labels, Context, Marks, Digest bool
 }
 
 // PartialArguments returns arguments with these names, of which known gives the values that it can, or nil.
@@ -79,16 +79,21 @@ func (w *watcher) lacks(path ast.Ref) bool {
 
 // JudgeDespite is Judge for a call with gaps. The verdict counts only if it is certain.
 func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdict Verdict, certain bool, err error) {
+	pins := e.Source.Pins(call.Tool)
+	if gaps.Digest && pins != nil {
+		call.Digest = pins[0] // Any other would be refused, so a refusal is certain, and nothing else.
+	}
+	defer func() { certain = certain && !(gaps.Digest && pins != nil && verdict.Allowed) }()
 	var tracer topdown.QueryTracer
 	w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
-	if e.own != nil && gaps != (Gaps{}) {
+	if e.own != nil && gaps != (Gaps{Digest: gaps.Digest}) {
 		tracer = w
 	}
 	if verdict, err = e.judge(ctx, call, tracer); w.touched {
 		return Verdict{}, false, err
 	}
 	switch verdict.Reason {
-	case "hidden", "default_deny", "action_deny", "invalid_arguments":
+	case "hidden", "pin_mismatch", "default_deny", "action_deny", "invalid_arguments":
 		return verdict, true, err
 	case "unjudgeable", "invalid_amount":
 		return verdict, !gaps.Values && !gaps.Names, err

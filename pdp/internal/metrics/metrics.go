@@ -16,9 +16,9 @@ import (
 
 // Metrics are one service's.
 type Metrics struct {
-	// Decisions and Shadow are by policy, effect and reason, Outcomes by outcome, and Rejected by gRPC code.
-	Decisions, Shadow, Outcomes, Rejected *prometheus.CounterVec
-	Latency                               prometheus.Histogram
+	// Decisions and Shadow are by policy, effect and reason, Outcomes by outcome, Changed by policy, and Rejected by gRPC code.
+	Decisions, Shadow, Outcomes, Changed, Rejected *prometheus.CounterVec
+	Latency                                        prometheus.Histogram
 
 	registry *prometheus.Registry
 }
@@ -42,6 +42,7 @@ func New(snapshot func() Snapshot) *Metrics {
 		Decisions: counter("gavel_decisions_total", "Calls decided, without dry runs.", "policy", "effect", "reason"),
 		Shadow:    counter("gavel_shadow_decisions_total", "What policies in shadow mode would have answered.", "policy", "effect", "reason"),
 		Outcomes:  counter("gavel_outcomes_total", "How allowed calls ended.", "outcome"),
+		Changed:   counter("gavel_pin_mismatches_total", "Listings of a tool whose definition differs from its pin.", "policy"),
 		Rejected:  counter("gavel_rejected_rpcs_total", "RPCs refused for their credential.", "code"),
 		Latency: promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 			Name: "gavel_decision_duration_seconds", Help: "How long a decision took.", Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),

@@ -59,8 +59,8 @@ func (b *bench) begin(ctx context.Context, policy *policyfile.Policy, line *deci
 	}
 	j := &judgement{done: make(chan struct{})}
 	if policy.Source.Sources() == nil && line.Size <= maxRememberedLine {
-		// These are all that callOf makes the arguments from.
-		key := fmt.Sprintf("%q %q %q %d %t %q %q %q", policy.Name, line.Tool, line.ArgumentNames, line.MoreArguments, isInvalid(line), line.Arguments, line.LogArgs, line.Withheld)
+		// These are all that callOf makes such a call from.
+		key := fmt.Sprintf("%q %q %q %q %q %d %t %q %q %q", policy.Name, line.Tool, line.Digest, line.Reason+line.ShadowReason, line.ArgumentNames, line.MoreArguments, isInvalid(line), line.Arguments, line.LogArgs, line.Withheld)
 		if same, found := b.remembered.Get(key); found {
 			return same
 		}

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -28,7 +29,8 @@ func isInvalid(line *decisionlog.Line) bool {
 
 // callOf returns the call as far as the line has it.
 func callOf(line *decisionlog.Line) (call engine.Call, gaps engine.Gaps) {
-	call = engine.Call{Server: line.Server, Tool: line.Tool, Grant: line.Grant, Session: line.Session, Labels: line.Labels, Context: line.Context, Time: line.Time}
+	call = engine.Call{Server: line.Server, Tool: line.Tool, Grant: line.Grant, Session: line.Session, Labels: line.Labels, Context: line.Context, Digest: line.Digest, Time: line.Time}
+	gaps.Digest = line.Digest == "" && cmp.Or(line.ShadowReason, line.Reason) != "pin_mismatch"
 	gaps.Labels, gaps.Context = slices.Contains(line.Withheld, decisionlog.Labels), slices.Contains(line.Withheld, decisionlog.Context)
 	switch {
 	case isInvalid(line):
@@ -55,7 +57,7 @@ func callOf(line *decisionlog.Line) (call engine.Call, gaps engine.Gaps) {
 func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line waiting) (decision, error) {
 	call, gaps := callOf(line.Line)
 	now, bearer, needs := line.StoreTime(), counter.Bearer{Grant: call.Grant, Shadow: policy.Source.Shadow()}, needsValues
-	if gaps == (engine.Gaps{}) {
+	if gaps == (engine.Gaps{Digest: gaps.Digest && policy.Source.Pins(call.Tool) == nil}) {
 		needs = needsEarlier
 	}
 	marks, marksCertain := r.marks.carried(bearer, now)

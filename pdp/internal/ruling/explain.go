@@ -39,6 +39,11 @@ func (r *Ruling) Explain(ctx context.Context) []*gavelv1.Step {
 	a.hide()
 	// hide_denied hides what a later step would refuse, so that step is told first.
 	forDenial := r.Reason == gavelv1.Reason_REASON_HIDDEN && !a.settled
+	if pin := a.of("pin"); len(pin) > 0 {
+		pin[0].Details = []string{fmt.Sprintf("the definition is %s; pinned: %s", cmp.Or(r.call.Digest, "not known"), strings.Join(r.policy.Source.Pins(r.call.Tool), ", "))}
+		pin[0].Skipped = forDenial
+		a.add("pin", pin[0], when(r.Reason == gavelv1.Reason_REASON_PIN_MISMATCH, refused))
+	}
 	if a.admission(); forDenial {
 		a.settled = false
 		a.plain("hide", gavelv1.Reason_REASON_HIDDEN, a.of("hide_denied"))

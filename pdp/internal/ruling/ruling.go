@@ -80,7 +80,7 @@ func (r *Ruling) decide(ctx context.Context, store counter.Store, receipt func()
 		}
 	}
 
-	// Hidden, default deny, action, invalid arguments, require, deny_if and Rego's deny.
+	// Hidden, pin, default deny, action, invalid arguments, require, deny_if and Rego's deny.
 	if r.verdict, err = r.policy.Judge(ctx, r.call); err != nil {
 		return r.fail("Evaluating the policy", err)
 	}

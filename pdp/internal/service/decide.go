@@ -40,7 +40,10 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 		return nil, status.Errorf(codes.PermissionDenied, "an explanation shows the policy's values and data, so it needs an admin key, and this is the %v", c.asker.Credential)
 	}
 	c.Call = c.about(request.GetTool())
-	c.Session, c.Context, c.Time = request.GetSession(), request.GetContext(), start
+	c.Session, c.Context, c.Digest, c.Time = request.GetSession(), request.GetContext(), request.GetDefinitionDigest(), start
+	if request.GetCanList() && c.Digest == "" && c.policy != nil && c.policy.Source.Pins(c.Tool) != nil && d.screen(c) == nil {
+		return c.sign(ruling.Deny(gavelv1.Reason_REASON_DEFINITION_NEEDED, "/tools/"+c.Tool+"/pin", "The policy pins this tool's definition, so it needs the digest.")), nil
+	}
 	c.Arguments = engine.ParseArguments(request.GetArgumentsJson(), d.MaxArguments)
 
 	response, counted := d.judge(ctx, c)
@@ -127,7 +130,7 @@ func (d *Decisions) screen(c call) *gavelv1.DecideResponse {
 
 // flaw says what is wrong with the request itself, if anything is.
 func (c call) flaw() string {
-	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session)) > maxName {
+	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session), len(c.Digest)) > maxName {
 		return fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
 	}
 	if names := strings.Join([]string{c.server, c.grant, c.Session}, " "); names != access.Redact(names) {

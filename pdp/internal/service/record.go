@@ -61,6 +61,7 @@ func (d *Decisions) logEntry(ctx context.Context, c call, response *gavelv1.Deci
 		Session:          loggable(c.Session),
 		Server:           loggable(c.server),
 		Tool:             loggable(c.Tool),
+		Digest:           loggable(c.Digest),
 		Effect:           ruling.Word(response.GetEffect()),
 		Reason:           ruling.Word(response.GetReason()),
 		Rule:             access.Redact(response.GetRule()),

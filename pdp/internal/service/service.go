@@ -3,7 +3,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -14,7 +13,6 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
-	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
 	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
@@ -25,6 +23,8 @@ import (
 
 // maxReported bounds the memory of which calls without charges have been reported.
 const maxReported = 1 << 15
+
+const maxChanges = 4096
 
 // Config is what the services work with.
 type Config struct {
@@ -55,36 +55,15 @@ type Decisions struct {
 	gavelv1.UnimplementedDecisionServiceServer
 	*Config
 	reported *lru.Cache[string, struct{}]
+	// changes has the definitions that have been logged as differing from their pins.
+	changes *lru.Cache[[4]string, struct{}]
 }
 
 // NewDecisions returns the DecisionService.
 func NewDecisions(config *Config) *Decisions {
 	reported, _ := lru.New[string, struct{}](maxReported) // Fails only for a size below 1.
-	return &Decisions{Config: config, reported: reported}
-}
-
-// FilterTools implements the RPC.
-func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterToolsRequest) (*gavelv1.FilterToolsResponse, error) {
-	who := d.identify(askerOf(ctx), request)
-	if who.policy == nil {
-		return nil, who.err()
-	}
-	response := &gavelv1.FilterToolsResponse{PolicyName: who.policy.Name, PolicyVersion: who.policy.Version}
-	for _, tool := range request.GetTools() {
-		hidden, err := false, error(nil)
-		if !who.policy.Source.Shadow() {
-			hidden, err = who.policy.Hidden(ctx, who.about(tool.GetName()))
-		}
-		if failure, ok := errors.AsType[*engine.Failure](err); ok {
-			d.Logger.Error("a tool is hidden because the policy's Rego failed", "policy", who.policy.Name, "tool", loggable(tool.GetName()), "cause", failure)
-		} else if err != nil {
-			return nil, status.Errorf(codes.Internal, "evaluating the policy failed: %v", err)
-		}
-		if !hidden {
-			response.Tools = append(response.Tools, tool)
-		}
-	}
-	return response, nil
+	changes, _ := lru.New[[4]string, struct{}](maxChanges)
+	return &Decisions{Config: config, reported: reported, changes: changes}
 }
 
 // CheckToken implements the RPC.

@@ -63,6 +63,9 @@ func (t *trial) makeCalls(ctx context.Context, store counter.Store, entry transl
 		Server: entry.Server, Tool: entry.Tool, Grant: entry.Grant, Session: entry.Session, Labels: entry.Labels, Context: entry.Context,
 		Arguments: engine.ParseArguments(entry.Arguments, len(entry.Arguments)), Time: now,
 	}
+	if call.Digest = entry.Digest; call.Digest == "" && t.policy.Source.Pins(call.Tool) != nil {
+		call.Digest = t.policy.Source.Pins(call.Tool)[0]
+	}
 	for round := 1; round <= entry.Repeat; round++ {
 		receipt := rand.Text()
 		r := ruling.Decide(ctx, store, t.policy, call, func() string { return receipt })

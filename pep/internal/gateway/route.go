@@ -157,9 +157,23 @@ func (x *exchange) judge(o *relay.Outgoing) (refusal []byte, cancelled bool) {
 		x.undecided.cancel(x.session.Guard().Grant, o.Cancels)
 	case o.Method == jsonrpc.MethodCall:
 		remove := x.undecided.add(x.session.Guard().Grant, o.ID)
-		return x.session.Judge(o), remove()
+		return x.session.Judge(o, x.ask), remove()
 	}
-	return x.session.Judge(o), false
+	return x.session.Judge(o, x.ask), false
+}
+
+// ask is the exchange's [relay.Ask].
+func (x *exchange) ask(ctx context.Context, m jsonrpc.Message, text []byte) (reply []byte, err error) {
+	request := x.request.Following(http.MethodPost, text)
+	if request.Message = m; m.Modern {
+		mirror.Set(request.Header, m)
+	}
+	answer, err := upstream.Ask(ctx, x.Server, request)
+	if err == nil {
+		feed := &relay.Feed{Conversation: x.session.Conversation, Partial: true, ToClient: func(message []byte) { reply = message }}
+		feed.FromServer(answer)
+	}
+	return reply, err
 }
 
 // outlasting returns a context that ends with parent, or tellTime after the client has left.

@@ -73,7 +73,7 @@ func (s *session) audience(method string) *channel {
 		func(c *channel, _ bool) bool { return c.primed && !general },
 		func(c *channel, _ bool) bool { return !c.request.Present() },
 	} {
-		if c := s.newest(fits); c != nil {
+		if c := s.newest(func(c *channel, attached bool) bool { return !c.own && fits(c, attached) }); c != nil {
 			return c
 		}
 	}

@@ -1,6 +1,9 @@
 package relay
 
 import (
+	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,11 +25,13 @@ type Conversation struct {
 	announces atomic.Bool
 	// told is the last change of the view that a legacy client knows of.
 	told atomic.Uint64
+	own  func() *definitions
 }
 
 // Converse begins a conversation.
 func (g *Guard) Converse(session string) *Conversation {
 	c := &Conversation{guard: g, Session: session, pending: newPending()}
+	c.own = sync.OnceValue(func() *definitions { return newDefinitions(sessionBelief) })
 	c.told.Store(g.view.changes.Load())
 	return c
 }
@@ -63,8 +68,8 @@ func (c *Conversation) Admit(m jsonrpc.Message, text []byte) (*Outgoing, *jsonrp
 func (c *Conversation) Guard() *Guard { return c.guard }
 
 // Judge asks about a call, and returns the client's answer if it is refused. So it does for any
-// message about another grant's task.
-func (c *Conversation) Judge(o *Outgoing) []byte {
+// message about another grant's task. ask is for a pinned tool whose definition is not known.
+func (c *Conversation) Judge(o *Outgoing, ask Ask) []byte {
 	if fault := c.checkTasks(o.Message); fault != nil {
 		if o.Request != nil {
 			c.pending.take(o.Request, false)
@@ -74,13 +79,27 @@ func (c *Conversation) Judge(o *Outgoing) []byte {
 	if o.Method != jsonrpc.MethodCall {
 		return nil
 	}
-	response, err := c.guard.decide(c.Session, o)
+	response, err := c.decide(o, ask)
 	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
 		o.Request.allowed, o.Request.handle = true, response.GetHandle()
 	} else if c.pending.take(o.Request, false) {
 		return refusal(o.Message, response, err)
 	}
 	return nil
+}
+
+func (c *Conversation) decide(call *Outgoing, ask Ask) (*gavelv1.DecideResponse, error) {
+	digest, known := c.definitions().of(call.Tool)
+	response, err := c.guard.decide(c.Session, call, digest, !known)
+	if response.GetReason() != gavelv1.Reason_REASON_DEFINITION_NEEDED {
+		return response, err
+	}
+	digest, unlisted := c.findDefinition(call, ask)
+	if response, err = c.guard.decide(c.Session, call, digest, false); unlisted != nil && response.GetReason() == gavelv1.Reason_REASON_PIN_MISMATCH {
+		c.guard.Logger.Warn("refused a call of a pinned tool whose definition could not be had", "tool", call.Tool, "cause", unlisted)
+		response.Message += fmt.Sprintf(" Gavel asked for it: %s.", strings.TrimSuffix(unlisted.Error(), "."))
+	}
+	return response, err
 }
 
 // Forward reports whether to send the message now. A call must be allowed and still wanted.

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"crypto/rand"
+	"sync"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
@@ -27,6 +28,8 @@ type Duplex struct {
 	toServer func(*Outgoing) error
 	async    bool
 	outbox   *outbox
+	// asked has a channel for the reply to each request of the proxy's own, by its id.
+	asked sync.Map
 }
 
 // Duplex begins the guard's only conversation, which is a session. Closing it closes the guard.
@@ -34,11 +37,11 @@ func (g *Guard) Duplex(pipes Pipes) *Duplex {
 	d := &Duplex{toServer: pipes.ToServer, async: pipes.Async, outbox: newOutbox(g.MaxClientMessage, 2*g.Timeout)}
 	d.Feed = &Feed{
 		Conversation: g.Converse(rand.Text()),
-		ToClient:     pipes.ToClient,
 		Noise:        pipes.Noise,
 		// A full outbox waits for the server, which may be waiting for this goroutine to read.
 		ToServer: func(reply []byte) { d.outbox.postIfRoom(func() { d.send(&Outgoing{Text: reply}) }) },
 	}
+	d.ToClient = d.divert(pipes.ToClient)
 	d.Watch()
 	g.workers.Go(d.outbox.run)
 	return d
@@ -78,16 +81,20 @@ func (d *Duplex) reject(outline *jsonrpc.Outline, fault *jsonrpc.Error) {
 
 // post queues a message for the server. A call is decided meanwhile, beside the others.
 func (d *Duplex) post(o *Outgoing) {
-	var decided chan struct{}
+	var decided, aside chan struct{}
 	if o.Method == jsonrpc.MethodCall {
-		decided = make(chan struct{})
+		decided, aside = make(chan struct{}), make(chan struct{})
 	}
-	if !d.outbox.post(d.guard.ctx, len(o.Text), decided, func() { d.send(o) }) {
+	if !d.outbox.post(d.guard.ctx, len(o.Text), &letter{ready: decided, aside: aside, send: func() { d.send(o) }}) {
 		d.Lose(o.Request, upstream.ErrNotReading)
 	} else if decided != nil {
 		go func() {
 			defer close(decided)
-			if refusal := d.Judge(o); refusal != nil {
+			stepAside := sync.OnceFunc(func() { close(aside) })
+			if refusal := d.Judge(o, func(ctx context.Context, request jsonrpc.Message, text []byte) ([]byte, error) {
+				stepAside()
+				return d.ask(ctx, request, text)
+			}); refusal != nil {
 				d.ToClient(refusal)
 			}
 		}()

@@ -101,6 +101,8 @@ func (f *Feed) relayRequest(m jsonrpc.Received) {
 	switch m.Method() {
 	case methodListChanged:
 		f.guard.Params.Forget()
+		f.definitions().forget()
+		f.guard.loose.forget()
 	case methodAcknowledged:
 		// So that no change is announced before this, or missed after it.
 		f.announcing.Lock()
@@ -142,7 +144,7 @@ func (f *Feed) relayFiltered(m jsonrpc.Received, r *Request, certain bool) {
 	}
 	var visible map[string]bool
 	if err == nil {
-		visible, err = f.guard.show(list)
+		visible, err = f.guard.show(list, f.definitions())
 	}
 	if err != nil {
 		f.guard.Logger.Error("withheld a tool list", "cause", err)

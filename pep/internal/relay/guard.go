@@ -8,6 +8,7 @@ package relay
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -52,7 +53,9 @@ type Guard struct {
 	// Params is kept up to date from the lists that pass.
 	Params *mirror.Params
 
-	view       view
+	view view
+	// loose is for the conversations that are in no session.
+	loose      *definitions
 	attendance attendance
 }
 
@@ -72,6 +75,9 @@ type post struct {
 	tasks  *owned.Table[taskKey, struct{}]
 	// turnedAway is whether the last watch ended because the service wants a credential, or another one.
 	turnedAway atomic.Bool
+	// The id of each request of the proxy's own is ownPrefix and the count of them so far.
+	ownPrefix   string
+	ownRequests atomic.Uint64
 	// unchecked keeps strangers from filling the log while the decision service is away.
 	unchecked rate.Sometimes
 }
@@ -79,7 +85,7 @@ type post struct {
 // Start returns a guard, which must be closed. With Tokens it is only for getting the others, from Authenticate.
 func Start(config Config) *Guard {
 	p := &post{Config: config, reports: report.NewQueue(config.Decisions, config.Logger), deciding: make(chan struct{}, maxDeciding)}
-	p.unchecked.Interval = time.Second
+	p.unchecked.Interval, p.ownPrefix = time.Second, "gavel-"+rand.Text()+"-"
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.workers.Go(func() { p.reports.Run(p.ctx) })
 	g := p.newGuard(config.Grant)
@@ -97,7 +103,8 @@ func (p *post) newGuard(grant string) *Guard {
 		post:       p,
 		Grant:      grant,
 		Params:     mirror.NewParams(),
-		view:       view{shown: map[string]bool{}, watchers: map[*Feed]struct{}{}},
+		view:       view{shown: map[string]sighting{}, watchers: map[*Feed]struct{}{}},
+		loose:      newDefinitions(looseBelief),
 		attendance: attendance{watches: map[string]*tokenWatch{}},
 	}
 }
@@ -126,7 +133,7 @@ func (g *Guard) Close() {
 }
 
 // decide is not stopped by the caller's leaving: only the answer can give a charge back.
-func (g *Guard) decide(session string, call *Outgoing) (*gavelv1.DecideResponse, error) {
+func (g *Guard) decide(session string, call *Outgoing, digest string, canList bool) (*gavelv1.DecideResponse, error) {
 	ctx, span := startSpan(g.ctx, call)
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
@@ -139,11 +146,13 @@ func (g *Guard) decide(session string, call *Outgoing) (*gavelv1.DecideResponse,
 	}
 	g.reports.SendRefunds(ctx)
 	response, err := g.Decisions.Decide(ctx, &gavelv1.DecideRequest{
-		Server:        g.Server,
-		Grant:         g.Grant,
-		Session:       session,
-		Tool:          call.Tool,
-		ArgumentsJson: string(call.Arguments),
+		Server:           g.Server,
+		Grant:            g.Grant,
+		Session:          session,
+		Tool:             call.Tool,
+		ArgumentsJson:    string(call.Arguments),
+		DefinitionDigest: digest,
+		CanList:          canList,
 	})
 	if err != nil && g.ctx.Err() == nil {
 		g.Logger.Error("refused a call, because the decision service gave no answer", "cause", err)

@@ -34,7 +34,9 @@ type outbox struct {
 // letter is one message in the outbox.
 type letter struct {
 	// ready is closed when the message may go. It is nil for one that needs no decision.
-	ready  <-chan struct{}
+	ready <-chan struct{}
+	// aside is closed if its decision waits for a message that is behind it.
+	aside  <-chan struct{}
 	send   func()
 	weight int64
 	posted time.Time
@@ -54,7 +56,7 @@ func newOutbox(maxMessage int, stallTime time.Duration) *outbox {
 // post queues a message of size bytes. While the outbox is full it blocks, as a full pipe would.
 // Once that has lasted too long it fails at once until there is room, so that the client's input
 // is read to its end even if the server never reads again.
-func (o *outbox) post(ctx context.Context, size int, ready <-chan struct{}, send func()) bool {
+func (o *outbox) post(ctx context.Context, size int, l *letter) bool {
 	weight := max(int64(size), o.leastWeight)
 	if !o.room.TryAcquire(weight) {
 		ctx, cancel := context.WithTimeout(ctx, o.stallTime)
@@ -64,7 +66,8 @@ func (o *outbox) post(ctx context.Context, size int, ready <-chan struct{}, send
 		}
 	}
 	o.stalled = false
-	o.queue <- &letter{ready, send, weight, time.Now()}
+	l.weight, l.posted = weight, time.Now()
+	o.queue <- l
 	return true
 }
 
@@ -97,6 +100,8 @@ func (l *letter) readyInTime() bool {
 	select {
 	case <-l.ready:
 		return true
+	case <-l.aside:
+		return false
 	case <-time.After(time.Until(l.posted.Add(patience))):
 		return false
 	}

@@ -6,21 +6,26 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
 const (
-	// maxRemembered bounds the bytes of tool names that a view holds.
-	maxRemembered = 1 << 20
+	// maxRemembered bounds the bytes of names and digests that a view holds.
+	maxRemembered = 2 << 20
+	// A larger definition has no digest. A batch ends once it is this large, counting what each tool adds to the reply.
+	maxDefinition = 512 << 10
+	maxBatch      = 2 << 20
+	perTool       = 100
 	rewatchAfter  = 500 * time.Millisecond
 )
 
@@ -35,19 +40,32 @@ type view struct {
 	asking sync.RWMutex
 
 	mu sync.Mutex
-	// shown has every tool that was listed, and whether it was visible.
-	shown      map[string]bool
+	// shown has every tool that was listed.
+	shown      map[string]sighting
 	remembered int
 	// unsure is set when some client's tools may differ from shown.
 	unsure   bool
 	watchers map[*Feed]struct{}
 }
 
+// sighting is a tool as the decision service has seen it.
+type sighting struct {
+	visible, pinned bool
+	digest          string
+}
+
 // show returns which tools of a list the caller may see.
-func (g *Guard) show(list *toolList) (map[string]bool, error) {
+func (g *Guard) show(list *toolList, known *definitions) (map[string]bool, error) {
 	g.view.asking.RLock()
 	defer g.view.asking.RUnlock()
-	visible, err := g.visible(g.ctx, list.names)
+	tools := make([]*gavelv1.Tool, len(list.names))
+	for i, name := range list.names {
+		tools[i] = &gavelv1.Tool{Name: name}
+		if definition := list.tools[i].Value; len(definition) <= maxDefinition && utf8.Valid(definition) {
+			tools[i].DefinitionJson = string(definition)
+		}
+	}
+	seen, err := g.visible(g.ctx, tools)
 
 	g.view.mu.Lock()
 	defer g.view.mu.Unlock()
@@ -58,44 +76,58 @@ func (g *Guard) show(list *toolList) (map[string]bool, error) {
 		}
 		return nil, fmt.Errorf("the decision service gave no answer: %s", status.Convert(err).Message())
 	}
+	visible := make(map[string]bool, len(seen))
 	for i, name := range list.names {
+		if g.view.remember(name, seen[name]); seen[name].pinned {
+			known.note(name, seen[name].digest)
+		}
 		// A refusal over a hidden tool's headers would show part of its schema.
-		if g.view.remember(name, visible[name]); visible[name] {
+		if visible[name] = seen[name].visible; visible[name] {
 			g.Params.Learn(name, list.tools[i].Value)
 		}
 	}
 	return visible, nil
 }
 
-// remember keeps what a known tool was first shown as, since other clients still see it so.
-func (v *view) remember(name string, visible bool) {
+// remember keeps whether a known tool was first shown, since other clients still see it so.
+func (v *view) remember(name string, seen sighting) {
 	was, known := v.shown[name]
-	switch {
+	switch size := len(name) + len(seen.digest); {
 	case known:
-		v.unsure = v.unsure || was != visible
-	case v.remembered+len(name) > maxRemembered:
+		v.unsure = v.unsure || was.visible != seen.visible
+		v.shown[name] = sighting{visible: was.visible, digest: seen.digest}
+	case v.remembered+size > maxRemembered:
 		v.unsure = true
 	default:
-		v.remembered += len(name)
-		v.shown[name] = visible
+		v.remembered += size
+		v.shown[name] = seen
 	}
 }
 
-// visible has an entry for each of names.
-func (g *Guard) visible(ctx context.Context, names []string) (map[string]bool, error) {
+// visible has an entry for each of tools. Of several with one name, one that is hidden stands for all.
+func (g *Guard) visible(ctx context.Context, tools []*gavelv1.Tool) (map[string]sighting, error) {
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()
-	request := &gavelv1.FilterToolsRequest{Server: g.Server, Grant: g.Grant}
-	visible := make(map[string]bool, len(names))
-	for _, name := range names {
-		request.Tools = append(request.Tools, &gavelv1.Tool{Name: name})
-		visible[name] = false
+	seen, hidden := make(map[string]sighting, len(tools)), []*gavelv1.Tool(nil)
+	for first := true; first || len(tools) > 0; first = false {
+		request := &gavelv1.FilterToolsRequest{Server: g.Server, Grant: g.Grant}
+		for size := 0; len(tools) > 0 && size < maxBatch; tools = tools[1:] {
+			request.Tools, size = append(request.Tools, tools[0]), size+proto.Size(tools[0])+perTool
+			seen[tools[0].GetName()] = sighting{}
+		}
+		response, err := g.Decisions.FilterTools(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, tool := range response.GetTools() {
+			seen[tool.GetName()] = sighting{true, tool.GetPinned(), tool.GetDefinitionDigest()}
+		}
+		hidden = append(hidden, response.GetHiddenTools()...)
 	}
-	response, err := g.Decisions.FilterTools(ctx, request)
-	for _, tool := range response.GetTools() {
-		visible[tool.GetName()] = true
+	for _, tool := range hidden {
+		seen[tool.GetName()] = sighting{false, tool.GetPinned(), tool.GetDefinitionDigest()}
 	}
-	return visible, err
+	return seen, nil
 }
 
 // watchPolicy runs until ctx ends, and calls broken after each watch that fails. A new watch starts
@@ -130,11 +162,15 @@ func (g *Guard) checkView() error {
 	if len(v.shown) == 0 && !v.unsure {
 		return nil
 	}
-	visible, err := g.visible(g.ctx, slices.Collect(maps.Keys(v.shown)))
-	if err != nil || !v.unsure && maps.Equal(visible, v.shown) {
+	var tools []*gavelv1.Tool
+	for name, was := range v.shown {
+		tools = append(tools, &gavelv1.Tool{Name: name, DefinitionDigest: was.digest})
+	}
+	seen, err := g.visible(g.ctx, tools)
+	if err != nil || !v.unsure && maps.EqualFunc(seen, v.shown, func(a, b sighting) bool { return a.visible == b.visible }) {
 		return err
 	}
-	v.shown, v.unsure = visible, false
+	v.shown, v.unsure = seen, false
 	v.changes.Add(1)
 
 	v.mu.Lock()

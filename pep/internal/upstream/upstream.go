@@ -46,6 +46,8 @@ type Request struct {
 	Message jsonrpc.Message
 	// Sent, unless it is nil, is called when the whole body has gone out.
 	Sent func()
+	// Own is set if the proxy asks for itself, so that the response reaches no client.
+	Own bool
 }
 
 // Modern reports whether the request is of revision 2026-07-28 or later.

@@ -185,6 +185,10 @@ const (
 	// The policy's Rego failed on this call: a built-in's error, a conflict, a result of the wrong
 	// shape, or a second of run time.
 	Reason_REASON_REGO_FAILED Reason = 18
+	// The tool is pinned, and its definition is another or is not known.
+	Reason_REASON_PIN_MISMATCH Reason = 19
+	// The request has can_list. Pass the server's tools through FilterTools, and ask again with the digest.
+	Reason_REASON_DEFINITION_NEEDED Reason = 20
 )
 
 // Enum value maps for Reason.
@@ -209,6 +213,8 @@ var (
 		16: "REASON_UNAUTHENTICATED",
 		17: "REASON_REGO_DENY",
 		18: "REASON_REGO_FAILED",
+		19: "REASON_PIN_MISMATCH",
+		20: "REASON_DEFINITION_NEEDED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -230,6 +236,8 @@ var (
 		"REASON_UNAUTHENTICATED":   16,
 		"REASON_REGO_DENY":         17,
 		"REASON_REGO_FAILED":       18,
+		"REASON_PIN_MISMATCH":      19,
+		"REASON_DEFINITION_NEEDED": 20,
 	}
 )
 
@@ -356,7 +364,12 @@ type DecideRequest struct {
 	Context map[string]string `protobuf:"bytes,8,rep,name=context,proto3" json:"context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Fill in the response's steps. They show the policy's values and data, so with an access file
 	// this needs an admin key.
-	Explain       bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
+	Explain bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
+	// The digest of the tool's definition, as FilterTools returned it. A pinned tool is refused without it.
+	DefinitionDigest string `protobuf:"bytes,10,opt,name=definition_digest,json=definitionDigest,proto3" json:"definition_digest,omitempty"`
+	// Set if the caller can list the server's tools. If the tool is pinned and there is no digest, the
+	// answer is then REASON_DEFINITION_NEEDED, even in shadow mode, and nothing is logged.
+	CanList       bool `protobuf:"varint,11,opt,name=can_list,json=canList,proto3" json:"can_list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +463,20 @@ func (x *DecideRequest) GetContext() map[string]string {
 func (x *DecideRequest) GetExplain() bool {
 	if x != nil {
 		return x.Explain
+	}
+	return false
+}
+
+func (x *DecideRequest) GetDefinitionDigest() string {
+	if x != nil {
+		return x.DefinitionDigest
+	}
+	return ""
+}
+
+func (x *DecideRequest) GetCanList() bool {
+	if x != nil {
+		return x.CanList
 	}
 	return false
 }
@@ -641,7 +668,7 @@ func (x *DecideResponse) GetSteps() []*Step {
 // Step is one check of a call.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is checked: "caller", "hide", "admission", "action", "arguments", "require", "deny_if",
+	// What is checked: "caller", "hide", "pin", "admission", "action", "arguments", "require", "deny_if",
 	// "deny", "limit", "marks", or "failure" for one that could not be made. More may be added.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How it went.
@@ -916,7 +943,15 @@ func (x *FilterToolsRequest) GetToken() string {
 type Tool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The tool's exact name.
-	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In a request, the whole definition as the server listed it, in up to 512 KiB. A pinned tool is
+	// hidden without this or its digest.
+	DefinitionJson string `protobuf:"bytes,2,opt,name=definition_json,json=definitionJson,proto3" json:"definition_json,omitempty"`
+	// In a response, the digest of that definition, which is empty if it can have none. In a request, it may
+	// stand in for the definition.
+	DefinitionDigest string `protobuf:"bytes,3,opt,name=definition_digest,json=definitionDigest,proto3" json:"definition_digest,omitempty"`
+	// In a response, whether the policy pins the tool.
+	Pinned        bool `protobuf:"varint,4,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -958,6 +993,27 @@ func (x *Tool) GetName() string {
 	return ""
 }
 
+func (x *Tool) GetDefinitionJson() string {
+	if x != nil {
+		return x.DefinitionJson
+	}
+	return ""
+}
+
+func (x *Tool) GetDefinitionDigest() string {
+	if x != nil {
+		return x.DefinitionDigest
+	}
+	return ""
+}
+
+func (x *Tool) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
 // FilterToolsResponse says which tools to show.
 type FilterToolsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -967,6 +1023,8 @@ type FilterToolsResponse struct {
 	PolicyName string `protobuf:"bytes,2,opt,name=policy_name,json=policyName,proto3" json:"policy_name,omitempty"`
 	// A hash of that policy's rules.
 	PolicyVersion string `protobuf:"bytes,3,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	// The other tools. If a name is in both lists, show neither.
+	HiddenTools   []*Tool `protobuf:"bytes,4,rep,name=hidden_tools,json=hiddenTools,proto3" json:"hidden_tools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1020,6 +1078,13 @@ func (x *FilterToolsResponse) GetPolicyVersion() string {
 		return x.PolicyVersion
 	}
 	return ""
+}
+
+func (x *FilterToolsResponse) GetHiddenTools() []*Tool {
+	if x != nil {
+		return x.HiddenTools
+	}
+	return nil
 }
 
 // ReportRequest is a batch of outcomes.
@@ -1431,7 +1496,7 @@ var File_gavel_v1_decision_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x02\n" +
+	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x03\n" +
 	"\rDecideRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12%\n" +
@@ -1441,7 +1506,10 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x14\n" +
 	"\x05token\x18\a \x01(\tR\x05token\x12>\n" +
 	"\acontext\x18\b \x03(\v2$.gavel.v1.DecideRequest.ContextEntryR\acontext\x12\x18\n" +
-	"\aexplain\x18\t \x01(\bR\aexplain\x1a:\n" +
+	"\aexplain\x18\t \x01(\bR\aexplain\x12+\n" +
+	"\x11definition_digest\x18\n" +
+	" \x01(\tR\x10definitionDigest\x12\x19\n" +
+	"\bcan_list\x18\v \x01(\bR\acanList\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x04\n" +
@@ -1486,14 +1554,18 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12$\n" +
 	"\x05tools\x18\x03 \x03(\v2\x0e.gavel.v1.ToolR\x05tools\x12\x14\n" +
-	"\x05token\x18\x04 \x01(\tR\x05token\"\x1a\n" +
+	"\x05token\x18\x04 \x01(\tR\x05token\"\x88\x01\n" +
 	"\x04Tool\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x83\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
+	"\x0fdefinition_json\x18\x02 \x01(\tR\x0edefinitionJson\x12+\n" +
+	"\x11definition_digest\x18\x03 \x01(\tR\x10definitionDigest\x12\x16\n" +
+	"\x06pinned\x18\x04 \x01(\bR\x06pinned\"\xb6\x01\n" +
 	"\x13FilterToolsResponse\x12$\n" +
 	"\x05tools\x18\x01 \x03(\v2\x0e.gavel.v1.ToolR\x05tools\x12\x1f\n" +
 	"\vpolicy_name\x18\x02 \x01(\tR\n" +
 	"policyName\x12%\n" +
-	"\x0epolicy_version\x18\x03 \x01(\tR\rpolicyVersion\"?\n" +
+	"\x0epolicy_version\x18\x03 \x01(\tR\rpolicyVersion\x121\n" +
+	"\fhidden_tools\x18\x04 \x03(\v2\x0e.gavel.v1.ToolR\vhiddenTools\"?\n" +
 	"\rReportRequest\x12.\n" +
 	"\areports\x18\x01 \x03(\v2\x14.gavel.v1.CallReportR\areports\"\x88\x01\n" +
 	"\n" +
@@ -1529,7 +1601,7 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fEFFECT_ALLOW\x10\x01\x12\x0f\n" +
 	"\vEFFECT_DENY\x10\x02\x12\x10\n" +
-	"\fEFFECT_LIMIT\x10\x03*\xd9\x03\n" +
+	"\fEFFECT_LIMIT\x10\x03*\x90\x04\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_ALLOWED\x10\x01\x12\x14\n" +
@@ -1550,7 +1622,9 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x0eREASON_BLOCKED\x10\x0f\x12\x1a\n" +
 	"\x16REASON_UNAUTHENTICATED\x10\x10\x12\x14\n" +
 	"\x10REASON_REGO_DENY\x10\x11\x12\x16\n" +
-	"\x12REASON_REGO_FAILED\x10\x12*\xcc\x01\n" +
+	"\x12REASON_REGO_FAILED\x10\x12\x12\x17\n" +
+	"\x13REASON_PIN_MISMATCH\x10\x13\x12\x1c\n" +
+	"\x18REASON_DEFINITION_NEEDED\x10\x14*\xcc\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_SUCCEEDED\x10\x01\x12\x16\n" +
@@ -1618,25 +1692,26 @@ var file_gavel_v1_decision_proto_depIdxs = []int32{
 	20, // 9: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
 	9,  // 10: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
 	9,  // 11: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
-	12, // 12: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
-	3,  // 13: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	19, // 14: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	2,  // 15: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
-	4,  // 16: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	8,  // 17: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	11, // 18: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	14, // 19: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	16, // 20: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
-	5,  // 21: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	10, // 22: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	13, // 23: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	15, // 24: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	17, // 25: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
-	21, // [21:26] is the sub-list for method output_type
-	16, // [16:21] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 12: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
+	12, // 13: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
+	3,  // 14: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
+	19, // 15: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	2,  // 16: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	4,  // 17: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	8,  // 18: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	11, // 19: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	14, // 20: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	16, // 21: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	5,  // 22: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	10, // 23: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	13, // 24: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	15, // 25: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	17, // 26: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	22, // [22:27] is the sub-list for method output_type
+	17, // [17:22] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }

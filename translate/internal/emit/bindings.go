@@ -63,6 +63,15 @@ func constants(policy *model.Policy) []binding {
 		{"/all_tools/limits", "all_tools_limits", ast.ArrayTerm(limits...)},
 		{"/tools", "listed", ast.SetTerm(stringTerms(listed)...)},
 	}
+	var pins [][2]*ast.Term
+	for _, name := range listed {
+		if tool := policy.Tools[name]; len(tool.Pins) > 0 {
+			pins = append(pins, field(name, ast.SetTerm(stringTerms(tool.Pins)...)))
+		}
+	}
+	if pins != nil {
+		all = append(all, binding{"/tools/*/pin", "pins", ast.ObjectTerm(pins...)})
+	}
 	if policy.RegoDigest == "" {
 		return all
 	}

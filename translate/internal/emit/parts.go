@@ -37,6 +37,9 @@ func SharedParts(policy *model.Policy) (parts []Part) {
 func ToolParts(tool *model.Tool) []Part {
 	place := "/tools/" + tool.Name
 	parts := []Part{{"tools", place, tool.Offset, ast.BooleanTerm(true)}}
+	if len(tool.Pins) > 0 {
+		parts = append(parts, Part{"pin", place + "/pin", tool.PinOffset, ast.BooleanTerm(true)})
+	}
 	if tool.Deny {
 		parts = append(parts, Part{"action", place + "/action", tool.ActionOffset, ast.BooleanTerm(true)})
 	}

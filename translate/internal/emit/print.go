@@ -48,7 +48,7 @@ func Source(policy *model.Policy, version string) ([]byte, error) {
 
 func toolRule(tool *model.Tool) string {
 	key, bindings := quote(tool.Name), steps(tool)
-	if escapeUnprintable(tool.Name) != tool.Name {
+	if EscapeUnprintable(tool.Name) != tool.Name {
 		// In a rule's head, OPA's formatter would write escapes that its parser cannot read.
 		key = "name"
 		bindings = slices.Insert(bindings, 0, binding{name: key, value: ast.StringTerm(tool.Name)})
@@ -68,7 +68,7 @@ func comment(text string) string {
 	if text == "" {
 		return ""
 	}
-	return "# " + escapeUnprintable(text) + "\n"
+	return "# " + EscapeUnprintable(text) + "\n"
 }
 
 // source renders a term. OPA's own String methods quote as Go does, which Rego cannot always read.
@@ -114,10 +114,10 @@ func enclose(opening string, items []string, closing string) string {
 
 var quotable = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-func quote(text string) string { return `"` + escapeUnprintable(quotable.Replace(text)) + `"` }
+func quote(text string) string { return `"` + EscapeUnprintable(quotable.Replace(text)) + `"` }
 
-// escapeUnprintable keeps text on its line, and keeps it from hiding or reordering what a reviewer sees.
-func escapeUnprintable(text string) string {
+// EscapeUnprintable keeps text on its line, and keeps it from hiding or reordering what a reviewer sees.
+func EscapeUnprintable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) && r != unicode.ReplacementChar {

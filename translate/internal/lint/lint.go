@@ -61,7 +61,6 @@ func checkPredicates(tool *model.Tool, found *syntax.Findings) {
 			found.Addf(predicate.Offset, "nothing is in an empty list, so this refuses every call")
 		}
 	}
-	required := requiredPaths(tool)
 	for i, predicate := range tool.DenyIf {
 		if predicate.Always() && (i < len(tool.DenyIf)-1 || len(tool.Limits) > 0) {
 			found.Addf(predicate.Offset, "a deny_if with no conditions refuses every call, so the rules after it never apply")
@@ -70,11 +69,16 @@ func checkPredicates(tool *model.Tool, found *syntax.Findings) {
 			switch {
 			case c.NeverTrue():
 				found.Addf(c.Offset, "nothing is in an empty list, so this rule never applies")
-			case c.Op != "exists" && !c.AbsenceStated && !slices.ContainsFunc(required, passesThrough(c.Path)):
+			case SkippedIfAbsent(tool, c):
 				found.Addf(c.Offset, `a call that leaves out %q gets past this rule; require the argument, or set "if_absent" to true (refuse) or false (allow)`, c.Path.Text)
 			}
 		}
 	}
+}
+
+// SkippedIfAbsent reports whether a call gets past a refusing condition by leaving its argument out, and the author has not said so.
+func SkippedIfAbsent(tool *model.Tool, c model.Condition) bool {
+	return c.Op != "exists" && !c.AbsenceStated && !slices.ContainsFunc(requiredPaths(tool), passesThrough(c.Path))
 }
 
 // requiredPaths returns the paths without which a call is refused.

@@ -43,8 +43,10 @@ type Tool struct {
 	DenyIf  []Predicate
 	Limits  []Limit
 	LogArgs []argpath.Path `json:",omitempty"`
-	// ActionOffset is meaningful with Deny.
-	ActionOffset int `json:"-"`
+	// Pins is sorted.
+	Pins []string `json:",omitempty"`
+	// ActionOffset is meaningful with Deny, and PinOffset with Pins.
+	ActionOffset, PinOffset int `json:"-"`
 }
 
 // Predicate holds when all its conditions are true.

@@ -31,7 +31,7 @@ var (
 	callShape  = Shape{
 		Name:     "a call",
 		Required: []string{"tool", "expect"},
-		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "description"}, settings),
+		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "definition_digest", "description"}, settings),
 	}
 
 	expectations = []string{"allow", "deny", "limit", "error"}
@@ -54,7 +54,7 @@ type Call struct {
 	Time                         string
 	Repeat                       int
 	Effect, Rule, Message        string
-	Outcome                      string
+	Outcome, Digest              string
 }
 
 // Cases records every error under root. The cases are meaningful only if there is none.
@@ -81,17 +81,6 @@ func Cases(root *syntax.Node, lines syntax.Lines, found *syntax.Findings) (cases
 		cases = append(cases, c)
 	}
 	return cases
-}
-
-// filled is a list that may not be empty, since a test of nothing cannot fail.
-func (r reader) filled(node *syntax.Node, what string) []*syntax.Node {
-	if r.is(node, syntax.List, what) && len(node.Elements) == 0 {
-		r.Addf(node.Offset, "%s cannot be empty", what)
-	}
-	if node == nil {
-		return nil
-	}
-	return node.Elements
 }
 
 func (r reader) settings(f fields, call Call) Call {
@@ -124,6 +113,7 @@ func (r reader) call(node *syntax.Node, shared Call) Call {
 	call.Tool, call.Repeat = r.name(f["tool"], "a tool name"), 1
 	call.Effect, call.Outcome = r.keyword(f["expect"], "expect", expectations), r.keyword(f["outcome"], "outcome", outcomes)
 	call.Rule, call.Message = r.text(f["rule"], "rule"), r.text(f["message"], "message")
+	call.Digest = r.name(f["definition_digest"], "a digest")
 	if args := f["args"]; args != nil {
 		call.Arguments = string(args.AppendJSON(nil))
 	}

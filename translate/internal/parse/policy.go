@@ -2,6 +2,7 @@
 package parse
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 var PolicyDocument = syntax.Document{
 	Name:     "policy",
 	Empty:    `the smallest policy is {"version": "1", "default": "deny"}`,
-	YAML:     "this is YAML, as Intercept policies are; write the policy as JSON",
+	YAML:     `this is YAML; if it is an Intercept policy, run "gavel import" on it`,
 	Fragment: `this is a fragment of a policy; wrap it in {"version": "1", "default": "deny", "tools": { ... }}`,
 }
 
@@ -149,6 +150,9 @@ func (r reader) tool(member syntax.Member) *model.Tool {
 		DenyIf:  r.predicates(f["deny_if"], "deny_if"),
 		Limits:  r.limits(f["limits"]),
 	}
+	if node := f["pin"]; node != nil {
+		tool.Pins, tool.PinOffset = r.pins(node), node.Offset
+	}
 	if tool.Deny {
 		tool.ActionOffset = f["action"].Offset
 	}
@@ -162,6 +166,23 @@ func (r reader) tool(member syntax.Member) *model.Tool {
 		tool.Limits = append(tool.Limits, r.rateLimit(node, tool.Name))
 	}
 	return tool
+}
+
+var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+func (r reader) pins(node *syntax.Node) (pins []string) {
+	elements := []*syntax.Node{node}
+	if node.Kind != syntax.String {
+		elements = r.filled(node, "pin")
+	}
+	for _, element := range elements {
+		pin := strings.ToLower(strings.TrimSpace(element.Text))
+		if pins = append(pins, pin); r.is(element, syntax.String, "a pin") && !digestForm.MatchString(pin) {
+			r.Addf(element.Offset, `a pin is "sha256:" and 64 hexadecimal digits, as "gavel scan --pin" writes it`)
+		}
+	}
+	slices.Sort(pins)
+	return slices.Compact(pins)
 }
 
 func (r reader) action(node *syntax.Node) string {

@@ -96,6 +96,15 @@ func (r reader) list(node *syntax.Node, what string) []*syntax.Node {
 	return node.Elements
 }
 
+// filled is a list that may not be empty.
+func (r reader) filled(node *syntax.Node, what string) []*syntax.Node {
+	elements := r.list(node, what)
+	if node != nil && node.Kind == syntax.List && len(elements) == 0 {
+		r.Addf(node.Offset, "%s cannot be empty", what)
+	}
+	return elements
+}
+
 func (r reader) text(node *syntax.Node, what string) string {
 	if !r.is(node, syntax.String, what) {
 		return ""

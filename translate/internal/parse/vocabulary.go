@@ -25,8 +25,8 @@ var (
 	AllToolsShape = Shape{Name: "all_tools", Optional: []string{"limits"}}
 	ToolShape     = Shape{
 		Name:        "a tool",
-		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "log_args", "description"},
-		Unsupported: []string{"require_approval_if", "pin"},
+		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "pin", "log_args", "description"},
+		Unsupported: []string{"require_approval_if"},
 	}
 	PredicateShape = Shape{Name: "a predicate", Required: []string{"conditions"}, Optional: []string{"on_deny"}}
 	ConditionShape = Shape{Name: "a condition", Required: []string{"path", "op", "value"}, Optional: []string{"if_absent"}}

@@ -1,4 +1,4 @@
-# Compiled by Gavel from policy version 54ee45081dfe3ed4. Edit the policy, not this file.
+# Compiled by Gavel from policy version 26b6225630778f1c. Edit the policy, not this file.
 # Try it: opa eval -d policy.rego -i call.json data.gavel.decision
 package gavel
 
@@ -26,6 +26,9 @@ all_tools_limits := [{
 
 # /tools
 listed := {"close_account", "create_order", "export", "list_customers", "search", "write_file"}
+
+# /tools/*/pin
+pins := {"list_customers": {"sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}}
 
 # /tools/close_account
 tools.close_account := verdict if {

@@ -1,0 +1,76 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// maxDigest leaves room for hashes other than SHA-256.
+const maxDigest = 256
+
+// FilterTools implements the RPC.
+func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterToolsRequest) (*gavelv1.FilterToolsResponse, error) {
+	who := d.identify(askerOf(ctx), request)
+	if who.policy == nil {
+		return nil, who.err()
+	}
+	response := &gavelv1.FilterToolsResponse{PolicyName: who.policy.Name, PolicyVersion: who.policy.Version}
+	for _, given := range request.GetTools() {
+		pins := who.policy.Source.Pins(given.GetName())
+		tool := &gavelv1.Tool{Name: given.GetName(), DefinitionDigest: given.GetDefinitionDigest(), Pinned: pins != nil}
+		var flaw error
+		if given.GetDefinitionJson() != "" {
+			tool.DefinitionDigest, flaw = translate.Digest([]byte(given.GetDefinitionJson()))
+		}
+		if tool.GetPinned() && !slices.Contains(pins, tool.GetDefinitionDigest()) {
+			d.noteChange(who, tool, flaw)
+		}
+		switch hidden, err := d.hides(ctx, who, tool); {
+		case err != nil:
+			return nil, status.Errorf(codes.Internal, "evaluating the policy failed: %v", err)
+		case hidden:
+			response.HiddenTools = append(response.HiddenTools, tool)
+		default:
+			response.Tools = append(response.Tools, tool)
+		}
+	}
+	return response, nil
+}
+
+func (d *Decisions) hides(ctx context.Context, who caller, tool *gavelv1.Tool) (bool, error) {
+	if who.policy.Source.Shadow() {
+		return false, nil
+	}
+	call := who.about(tool.GetName())
+	call.Digest = tool.GetDefinitionDigest()
+	hidden, err := who.policy.Hidden(ctx, call)
+	if failure, ok := errors.AsType[*engine.Failure](err); ok {
+		d.Logger.Error("a tool is hidden because the policy's Rego failed", "policy", who.policy.Name, "tool", loggable(tool.GetName()), "cause", failure)
+		return true, nil
+	}
+	return hidden, err
+}
+
+// noteChange counts every sighting of a definition that its pin does not cover, and logs the first.
+func (d *Decisions) noteChange(who caller, tool *gavelv1.Tool, flaw error) {
+	d.Metrics.Changed.WithLabelValues(who.policy.Name).Inc()
+	digest := tool.GetDefinitionDigest()[:min(len(tool.GetDefinitionDigest()), maxDigest)]
+	if again, _ := d.changes.ContainsOrAdd([4]string{who.policy.Version, loggable(who.server), tool.GetName(), digest}, struct{}{}); again {
+		return
+	}
+	logger := d.Logger.With("policy", who.policy.Name, "server", loggable(who.server), "tool", tool.GetName())
+	if digest == "" {
+		logger.Warn("a pinned tool was listed without a definition that can be checked", "cause", cmp.Or(flaw, errors.New("none was given")))
+	} else {
+		logger.Warn("a tool's definition differs from its pin", "digest", loggable(digest))
+	}
+}

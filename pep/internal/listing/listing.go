@@ -1,0 +1,87 @@
+// Package listing goes through the pages of a server's tools, for the proxy's own ends.
+package listing
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+)
+
+const (
+	keyCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	maxPages        = 10_000
+)
+
+type params struct {
+	Cursor jsontext.Value            `json:"cursor,omitzero"`
+	Meta   map[string]jsontext.Value `json:"_meta,omitzero"`
+}
+
+// Refusal is an error that a request was answered with.
+type Refusal struct {
+	Code    int
+	Message string
+}
+
+func (r *Refusal) Error() string { return fmt.Sprintf("%.500s (error %d)", r.Message, r.Code) }
+
+// ResultOf returns a reply's result, or its [*Refusal].
+func ResultOf(reply []byte) (jsonrpc.Object, error) {
+	envelope, _ := jsonrpc.ReadObject(reply)
+	if envelope.Get("result").Kind() == '{' {
+		return envelope.Child("result"), nil
+	}
+	message, _ := jsonrpc.Text(envelope.Child("error").Get("message"))
+	return nil, &Refusal{envelope.ErrorCode(), cmp.Or(message, "the reply has no result")}
+}
+
+// Pages yields the tools of each page, and ends at an error. version is a modern revision as JSON, or nil for a legacy session.
+func Pages(version jsontext.Value, newID func() jsonrpc.ID, ask func(request jsonrpc.Message, text []byte) (reply []byte, err error)) iter.Seq2[[]jsonrpc.Member, error] {
+	return func(yield func([]jsonrpc.Member, error) bool) {
+		var next params
+		if version != nil {
+			next.Meta = map[string]jsontext.Value{jsonrpc.KeyVersion: version, keyCapabilities: jsontext.Value("{}")}
+		}
+		for seen := map[string]bool{}; ; {
+			result, err := page(next, newID(), ask)
+			tools, listErr := jsonrpc.ReadArray(result.Get("tools"))
+			if err == nil && listErr != nil && result.Get("tools").Kind() != 'n' {
+				err = errors.New(`the server's reply has no list of "tools"`)
+			}
+			// "" is a cursor like any other.
+			cursor, more := jsonrpc.Text(result.Get("nextCursor"))
+			switch next.Cursor = result.Get("nextCursor"); {
+			case !yield(tools, err) || err != nil || !more:
+				return
+			case seen[cursor]:
+				yield(nil, fmt.Errorf("the server repeated the cursor %.100q, so its list would never end", cursor))
+				return
+			case len(seen) == maxPages:
+				yield(nil, fmt.Errorf("the server's list goes on past the limit of %d pages", maxPages))
+				return
+			}
+			seen[cursor] = true
+		}
+	}
+}
+
+func page(p params, id jsonrpc.ID, ask func(jsonrpc.Message, []byte) ([]byte, error)) (jsonrpc.Object, error) {
+	if len(p.Cursor) > 8<<10 || p.Cursor != nil && !p.Cursor.IsValid() {
+		return nil, errors.New("the server's cursor is not valid Unicode, or is longer than the limit of 8 KiB")
+	}
+	text := jsonrpc.Request(id, jsonrpc.MethodList, jsonrpc.Encode(p))
+	request, fault := jsonrpc.ReadClient(text)
+	if fault != nil {
+		return nil, errors.New(fault.Message)
+	}
+	reply, err := ask(request, text)
+	if err != nil {
+		return nil, err
+	}
+	return ResultOf(reply)
+}

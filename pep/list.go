@@ -1,0 +1,31 @@
+package pep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pep/internal/survey"
+)
+
+// ListTools returns every page of a server's tools as one JSON list, each as the server wrote it. It speaks to
+// the route's command or URL as a client would, in either era of MCP, and calls no tool. patience is how
+// long the server gets for each answer.
+func ListTools(ctx context.Context, server Route, patience time.Duration) ([]byte, error) {
+	if (server.Command == nil) == (server.Remote == nil) {
+		return nil, errors.New("a route needs either a command or a URL")
+	}
+	// The client speaks through a proxy that hides nothing, so it sees what one with a policy would.
+	proxy := New(survey.Everything{}, Options{Logger: slog.New(slog.DiscardHandler)})
+	return survey.List(ctx, patience, func(ctx context.Context, in io.Reader, out io.Writer) error {
+		if server.Remote != nil {
+			return proxy.ServeStdioRemote(ctx, in, out, *server.Remote)
+		}
+		status, err := proxy.ServeStdio(ctx, in, out, server.Command())
+		return cmp.Or(err, fmt.Errorf("the MCP server exited with status %d before it answered", status))
+	})
+}

@@ -1,0 +1,41 @@
+package translate
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/gavel-mcp/gavel/translate/internal/compose"
+	"github.com/gavel-mcp/gavel/translate/internal/intercept"
+)
+
+// Import converts an Intercept YAML policy to a valid policy.json. The notes say where Gavel will answer
+// otherwise. If any rule cannot be carried over, the error is an [*InvalidError] that names each.
+func Import(filename string, r io.Reader) (policy []byte, notes []Problem, err error) {
+	text, err := readText(filename, r, "the policy")
+	if err != nil {
+		return nil, nil, err
+	}
+	result := intercept.Convert(text, mistakesIn)
+	placed := func(remarks []intercept.Remark) (problems []Problem) {
+		for _, remark := range remarks {
+			problems = append(problems, Problem{filename, remark.Line, 1, remark.Message})
+		}
+		return problems
+	}
+	if result.Mistakes != nil {
+		return nil, nil, &InvalidError{placed(result.Mistakes)}
+	}
+	return result.Policy.Encode(), placed(result.Notes), nil
+}
+
+// mistakesIn returns nil for a valid policy.
+func mistakesIn(policy compose.Policy) (messages []string) {
+	_, err := Parse("", bytes.NewReader(policy.Encode()))
+	if invalid, ok := errors.AsType[*InvalidError](err); ok {
+		for _, problem := range invalid.Problems {
+			messages = append(messages, problem.Message)
+		}
+	}
+	return messages
+}

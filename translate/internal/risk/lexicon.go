@@ -1,0 +1,103 @@
+package risk
+
+import "strings"
+
+type set map[string]bool
+
+func setOf(words string) set {
+	s := set{}
+	for word := range strings.FieldsSeq(words) {
+		s[word] = true
+	}
+	return s
+}
+
+// verb is what a word says of a tool when it is the tool's action.
+type verb struct {
+	Class
+	// alsoNoun is set if, in a name, the word is as likely to be what the tool acts on.
+	alsoNoun bool
+}
+
+var verbs = func() map[string]verb {
+	all := map[string]verb{}
+	for class, lists := range map[Class][2]string{
+		Read: {
+			`get read fetch retrieve describe show find lookup inspect explain analyze analyse summarize summarise compare verify validate
+			calculate compute detect identify discover browse explore recall suggest recommend predict simulate examine extract decode parse
+			decompile disassemble paginate look return obtain display enumerate determine assess diagnose peek ls cat grep whoami ask provide
+			measure locate troubleshoot translate visualize transcribe classify`,
+			`list search query view check count preview scan estimate quote audit review download diff scrape crawl ping trace watch monitor
+			filter screenshot tail lint forecast research poll rank score inventory`,
+		},
+		Write: {
+			`create add edit write insert upsert modify rename put save append prepend send publish upload assign unassign invite enable disable
+			register unregister configure restore resume reopen attach detach unlink apply submit approve reject dismiss replace duplicate
+			generate initialize initialise init manage persist remember memorize ingest subscribe unsubscribe unfollow unstar unpin unlock
+			unblock unarchive mute unmute move resize reorder reassign promote notify type fill click drag hover press scroll emulate convert
+			activate deactivate authorize authenticate connect disconnect login logout make mkdir define customize toggle consolidate learn
+			rotate migrate undo redo revert amend adjust acknowledge accept decline enroll compose handle increment decrement share sign
+			optimize rebalance compact compress adapt cordon uncordon`,
+			`set update post patch push merge commit comment reply store import export copy clone fork mark tag label link star pin lock block
+			archive close complete resolve schedule sync change grant follow like react vote record log draft switch checkout rebase stash pull
+			request upvote tweet email forward book reserve index embed format fix select claim join leave new flag rate retweet backup
+			release end checkpoint`,
+		},
+		Execute: {
+			`execute exec invoke evaluate eval launch spawn restart reboot rerun navigate compile install provision orchestrate dispatch
+			redeploy interrupt ssh wait train replay drain`,
+			`run start stop deploy trigger call build test retry kill abort pause scale rollback rollout upgrade shutdown reload benchmark
+			bash shell goto`,
+		},
+		Destructive: {
+			`delete remove destroy erase wipe purge truncate uninstall revoke terminate prune forget discard shred obliterate nuke rm rmdir del
+			teardown deprovision decommission expunge unpublish evict overwrite`,
+			`drop clear reset flush cancel cleanup clean trash ban kick`,
+		},
+		Financial: {
+			`pay buy sell withdraw repay borrow lend unstake donate liquidate reimburse disburse remit`,
+			`refund charge purchase deposit trade stake payout tip bid bet wager`,
+		},
+	} {
+		for i, words := range lists {
+			for word := range setOf(words) {
+				all[word] = verb{class, i == 1}
+			}
+		}
+	}
+	// With money in view these move it, and otherwise they are writes; or, for open, anything.
+	for word := range movers {
+		all[word] = verb{Write, true}
+	}
+	return all
+}()
+
+var (
+	movers = setOf(`transfer swap bridge mint burn redeem wire settle fund supply capture void wrap unwrap airdrop place broadcast topup open`)
+
+	// billing has the records that are Financial even to read.
+	billing = setOf(`invoice payment refund charge subscription billing pricing`)
+	// money has what makes any change Financial.
+	money = setOf(`payout money fund funds usdc usdt eth btc sol erc20 nft liquidity loan wallet payroll cash credit credits debit crypto
+		withdrawal deposit trade swap stake collateral leverage bet purchase ach sats lamports checkout bill expense`)
+	// dealings has what makes a change Financial only with money in view.
+	dealings = setOf(`order transaction tx transfer token position asset coin allowance balance reward`)
+	// marketTalk shows that money is in view.
+	marketTalk = setOf(`buy sell trading trade market price payment pay paid currency usd amount blockchain chain onchain ethereum solana
+		bitcoin evm dex defi perpetual leveraged margin futures stock shares brokerage bank exchange gas slippage quantity symbol recipient`)
+	// notBilling has what one subscribes to for free, and what checks out no cart.
+	notBilling = setOf(`notification event topic webhook newsletter channel feed pubsub sns graphql branch git battery`)
+
+	// readings are what a tool with no verb returns.
+	readings = setOf(`status info information stats statistics details summary history metrics health help docs documentation logs report
+		overview schema price prices balance balances version usage analysis analytics insights trends news weather metadata tree holdings
+		snapshot progress state quotes rates portfolio`)
+	// work is what stops, and is not lost, when it is cancelled.
+	work = setOf(`run job task workflow pipeline execution build deployment operation query worker`)
+	// fillers may come before the verb of a sentence.
+	fillers = setOf(`this the tool it use used to also then will can may a an that function command endpoint allows allow lets let you helps
+		help enables batch bulk force and or additionally deprecated experimental beta warning caution danger note important`)
+	// determiners show that the word before them is a verb.
+	determiners = setOf(`a an the all any every each this that these those one your my its their`)
+	conjunctions = setOf(`and or then`)
+)

@@ -1,0 +1,171 @@
+package translate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gavel-mcp/gavel/translate/internal/audit"
+	"github.com/gavel-mcp/gavel/translate/internal/compose"
+	"github.com/gavel-mcp/gavel/translate/internal/definition"
+	"github.com/gavel-mcp/gavel/translate/internal/risk"
+	"github.com/gavel-mcp/gavel/translate/internal/syntax"
+)
+
+const maxListSize = 64 << 20
+
+// Digest returns what a pin holds for a tool's definition, as a server lists it. It covers the name,
+// description, schemas and annotations; the order of keys, spacing and the spelling of numbers do not count.
+func Digest(definitionJSON []byte) (string, error) { return definition.Digest(definitionJSON) }
+
+// Scan is a server's tools, rated, and the policy that is drafted for them.
+type Scan struct {
+	// Tools are in the order of the list.
+	Tools []RatedTool
+	// Policy is a valid policy.json.
+	Policy []byte
+	// Warnings name what the policy cannot cover.
+	Warnings []string
+
+	listed []audit.Tool
+}
+
+// RatedTool is one tool of a [Scan]. Its texts come from the server, and are not to be trusted.
+type RatedTool struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// Class is Read, Write, Execute, Destructive, Financial or Other, and Severity low, medium, high or critical.
+	Class    string `json:"class"`
+	Severity string `json:"severity"`
+	// Reason says why it has that class, and Evidence quotes its definition.
+	Reason   string `json:"reason"`
+	Evidence string `json:"evidence"`
+	// Attacks are typical of the class.
+	Attacks    []string    `json:"attacks"`
+	Parameters []Parameter `json:"parameters"`
+	// Digest is empty if the definition can have none. Size is the definition's bytes, without spacing.
+	Digest string `json:"digest"`
+	Size   int    `json:"size"`
+	// Treatment is the drafted rule in a few words, Rule that part of the policy, and Hidden whether it hides the tool.
+	Treatment string         `json:"treatment"`
+	Rule      jsontext.Value `json:"rule"`
+	Hidden    bool           `json:"hidden"`
+}
+
+// Parameter is a top-level argument of a tool.
+type Parameter struct {
+	Name        string `json:"name"`
+	Type        string `json:"type"`
+	Required    bool   `json:"required"`
+	Description string `json:"description"`
+}
+
+// ScanTools rates the tools in a saved result of tools/list, in the response around one, or in a bare
+// list. With pin, the policy pins each tool that it does not hide.
+func ScanTools(r io.Reader, pin bool) (*Scan, error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxListSize+1))
+	if len(text) > maxListSize {
+		return nil, errors.New("it is larger than the limit of 64 MiB")
+	} else if err == nil {
+		text, err = syntax.Decode(text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tools, more, err := definition.ReadList(text)
+	if err != nil {
+		return nil, err
+	}
+	s := &Scan{}
+	if more {
+		s.Warnings = append(s.Warnings, "the list has a nextCursor, so the server has more tools than these")
+	}
+	byName := map[string][]audit.Tool{}
+	for _, tool := range tools {
+		digest, _ := Digest(tool.Raw) // Drafting says why, if it matters.
+		listed := audit.Tool{Tool: tool, Rating: risk.Rate(tool), Digest: digest}
+		s.listed, byName[tool.Name] = append(s.listed, listed), append(byName[tool.Name], listed)
+	}
+
+	policy := compose.Policy{Version: "1", Default: "deny", Tools: map[string]compose.Tool{}}
+	for _, tool := range s.listed {
+		rule, treatment, err := draft(byName[tool.Name], pin)
+		if warning := fmt.Sprintf("%.200q is left out, and so refused: %v", tool.Name, err); err != nil && !slices.Contains(s.Warnings, warning) {
+			s.Warnings = append(s.Warnings, warning)
+		}
+		policy.Hide = append(policy.Hide, rule.Hide...)
+		maps.Copy(policy.Tools, rule.Tools)
+		s.Tools = append(s.Tools, describe(tool, rule, treatment))
+	}
+	slices.Sort(policy.Hide)
+	policy.Hide = slices.Compact(policy.Hide)
+	s.Policy = policy.Encode()
+	return s, nil
+}
+
+// draft returns the piece of a policy for the definitions that have one name.
+func draft(namesakes []audit.Tool, pin bool) (rule compose.Policy, treatment string, err error) {
+	tool := slices.MaxFunc(namesakes, func(a, b audit.Tool) int { return int(a.Class - b.Class) })
+	var rules compose.Tool
+	switch perMinute := tool.Profile().PerMinute; {
+	case tool.Class == risk.Financial:
+		rules.DenyIf, treatment = []compose.Predicate{{OnDeny: "Requires human approval."}}, "refuse"
+	case perMinute > 0:
+		rules.Limits = []compose.Limit{{Counter: tool.Name + "_rate", Window: "minute", Max: int64(perMinute), Scope: "grant"}}
+		treatment = fmt.Sprintf("%d a minute", perMinute)
+	}
+	if pin && tool.Class != risk.Destructive {
+		if rules.Pin, err = Digest(tool.Raw); err != nil {
+			return rule, "leave out", fmt.Errorf("its definition cannot be pinned, since %w", err)
+		}
+		if slices.ContainsFunc(namesakes, func(other audit.Tool) bool { return other.Digest != tool.Digest }) {
+			return rule, "leave out", errors.New("the server has several definitions of that name")
+		}
+	}
+	// As a key under "tools" a name is exact, so that is the test of it even if it is to be hidden.
+	whole := compose.Policy{Version: "1", Default: "deny", Tools: map[string]compose.Tool{tool.Name: rules}}
+	switch mistakes := mistakesIn(whole); {
+	case mistakes != nil:
+		return rule, "leave out", fmt.Errorf("a policy cannot name it (%.300s)", mistakes[0])
+	case tool.Class == risk.Destructive:
+		return compose.Policy{Hide: []string{tool.Name}}, "hide", nil
+	}
+	return compose.Policy{Tools: whole.Tools}, cmp.Or(treatment, "allow"), nil
+}
+
+func describe(tool audit.Tool, rule compose.Policy, treatment string) RatedTool {
+	profile := tool.Profile()
+	rated := RatedTool{
+		Name: tool.Name, Description: tool.Description, Class: profile.Name, Severity: profile.Severity, Reason: tool.Reason, Evidence: tool.Evidence,
+		Attacks: slices.Clone(profile.Attacks), Digest: tool.Digest, Size: len(tool.Raw), Treatment: treatment, Rule: rule.Encode(), Hidden: rule.Hide != nil,
+	}
+	for _, name := range tool.Input.Names() {
+		schema, _ := tool.Input.Property(name)
+		rated.Parameters = append(rated.Parameters, Parameter{name, strings.Join(schema.Texts("type"), " or "), tool.Input.Requires(name), strings.Join(schema.Texts("description"), " ")})
+	}
+	return rated
+}
+
+// Finding is a way in which a policy does not fit a server.
+type Finding struct {
+	// Kind is new, vanished, changed, path, type, skippable or open.
+	Kind string `json:"kind"`
+	Tool string `json:"tool"`
+	// Line is in the policy.
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// Check holds a policy's JSON against the tools. It does not look at any Rego.
+func (s *Scan) Check(p *Policy) (findings []Finding) {
+	for _, f := range audit.Check(p.model, s.listed) {
+		findings = append(findings, Finding{f.Kind, f.Tool, p.lines.Of(f.Offset), f.Message})
+	}
+	return findings
+}
