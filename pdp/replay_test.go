@@ -32,14 +32,14 @@ var withoutValues = regexp.MustCompile(`("arguments":\{[^}]*\},)?"context":\{[^}
 
 func logArguments(o *pdp.Options) { o.LogArguments = true }
 
-// keepBusy makes random calls, from many goroutines at once, and reports them with random outcomes.
-func (s *service) keepBusy(t *testing.T, seed uint64, callers, calls int) {
+// keepBusy makes 60 random calls each, from many goroutines at once, and reports them with random outcomes.
+func (s *service) keepBusy(t *testing.T, seed uint64, callers int) {
 	t.Helper()
 	var running sync.WaitGroup
 	for caller := range callers {
 		running.Go(func() {
 			random := rand.New(rand.NewPCG(seed, uint64(caller)))
-			for range calls {
+			for range 60 {
 				response, err := s.Decide(t.Context(), &gavelv1.DecideRequest{
 					Grant:         fmt.Sprint("g", random.IntN(3)),
 					Tool:          []string{"read", "send", "ping", "pay", "pay", "other"}[random.IntN(6)],
@@ -72,12 +72,12 @@ func TestReplayingAProcesssOwnLogChangesNothing(t *testing.T) {
 				t.Helper()
 				var log transcript
 				s := open(t, strings.Replace(busyPolicy, `"rego"`, `"mode": "`+mode+`", "rego"`, 1), store, log.asDecisionLog, logArguments, withRego(t, busyRules))
-				s.keepBusy(t, 1, 16, 60)
+				s.keepBusy(t, 1, 16)
 				_, err := s.ResetCounters(t.Context(), &gavelv1.ResetCountersRequest{All: true})
 				check(t, err)
 				_, err = s.ClearMarks(t.Context(), &gavelv1.ClearMarksRequest{All: true})
 				check(t, err)
-				s.keepBusy(t, 2, 16, 60)
+				s.keepBusy(t, 2, 16)
 
 				for _, seen := range []string{refusal + `"limit_reached"`, refusal + `"rego_deny"`, `"refunded":true`} {
 					if !strings.Contains(log.String(), seen) {
@@ -103,7 +103,7 @@ func TestResetsAmongRacingCallsReplayWithoutChange(t *testing.T) {
 		var log transcript
 		s := open(t, busyPolicy, store, log.asDecisionLog, logArguments, withRego(t, busyRules))
 		var busy sync.WaitGroup
-		busy.Go(func() { s.keepBusy(t, 3, 12, 60) })
+		busy.Go(func() { s.keepBusy(t, 3, 12) })
 		for range 10 {
 			time.Sleep(30 * time.Millisecond)
 			_, resetErr := s.ResetCounters(t.Context(), &gavelv1.ResetCountersRequest{All: true})
@@ -120,7 +120,7 @@ func TestResetsAmongRacingCallsReplayWithoutChange(t *testing.T) {
 
 func TestWhatGavelLogPrintsReplaysWithoutChange(t *testing.T) {
 	s := open(t, busyPolicy, logArguments, withRego(t, busyRules))
-	s.keepBusy(t, 4, 12, 60)
+	s.keepBusy(t, 4, 12)
 	listed, err := s.ListDecisions(t.Context(), &gavelv1.ListDecisionsRequest{Limit: 1000})
 	if got := replay(t, s.Policy, strings.Join(listed.GetEntriesJson(), "\n")); got.Unchanged != 720 {
 		t.Errorf("got %+v, %v", got, err)

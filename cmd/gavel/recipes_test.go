@@ -32,8 +32,8 @@ func TestTheExfiltrationGuardHoldsAcrossTwoRealServers(t *testing.T) {
 			check(t, os.Mkdir(root+"/public", 0o700))
 			check(t, os.WriteFile(root+"/public/faq.md", []byte("open to all"), 0o600))
 			check(t, os.WriteFile(root+"/pay.csv", []byte("salaries"), 0o600))
-			one, two, env := recipeHome(t, "exfiltration", "/srv", root), recipeHome(t, "exfiltration", "/srv", root), []string{"GAVEL_STATE=" + state(t)}
-			one.env, two.env = append(env, "GAVEL_SERVER=files"), append(env, "GAVEL_SERVER=notes")
+			one, two, shared := recipeHome(t, "exfiltration", "/srv", root), recipeHome(t, "exfiltration", "/srv", root), "GAVEL_STATE="+state(t)
+			one.env, two.env = []string{shared, "GAVEL_SERVER=files"}, []string{shared, "GAVEL_SERVER=notes"}
 			files, _ := one.realServer(false, "mcp-server-filesystem", root)
 			outside, received := two.realServer(true, "claude-flow-mcp")
 			note := map[string]any{"name": "note"}

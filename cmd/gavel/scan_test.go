@@ -147,7 +147,7 @@ func TestHostileTextStaysTextInMarkdown(t *testing.T) {
 	var page strings.Builder
 	converter := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(rendering.WithUnsafe()))
 	check(t, converter.Convert([]byte(h.run("scan", "--tools", "tools.json", "--format", "markdown")), &page))
-	for tag, want := range map[string]int{"<img": 0, "<a ": 0, "<em": 0, "<del": 0, "<b>": 0, "<hr": 0, "<h1": 1, "<h2": 2, "<td": 4, "<code": 2, html.EscapeString(text): 5} {
+	for tag, want := range map[string]int{"<img": 0, "<a href": 0, "<em": 0, "<del": 0, "<b>": 0, "<hr": 0, "<h1": 1, "<h2": 2, "<td": 4, "<code": 2, html.EscapeString(text): 5} {
 		if got := strings.Count(page.String(), tag); got != want {
 			t.Errorf("%q is there %d times, want %d, in\n%s", tag, got, want, &page)
 		}

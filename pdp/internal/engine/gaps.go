@@ -79,11 +79,12 @@ func (w *watcher) lacks(path ast.Ref) bool {
 
 // JudgeDespite is Judge for a call with gaps. The verdict counts only if it is certain.
 func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdict Verdict, certain bool, err error) {
-	pins := e.Source.Pins(call.Tool)
-	if gaps.Digest && pins != nil {
-		call.Digest = pins[0] // Any other would be refused, so a refusal is certain, and nothing else.
+	if pins := e.Source.Pins(call.Tool); gaps.Digest && pins != nil {
+		// Any other digest would be refused, so a refusal is certain, and nothing else is.
+		call.Digest, gaps.Digest = pins[0], false
+		verdict, certain, err = e.JudgeDespite(ctx, call, gaps)
+		return verdict, certain && !verdict.Allowed, err
 	}
-	defer func() { certain = certain && !(gaps.Digest && pins != nil && verdict.Allowed) }()
 	var tracer topdown.QueryTracer
 	w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
 	if e.own != nil && gaps != (Gaps{Digest: gaps.Digest}) {

@@ -52,7 +52,7 @@ func Check(policy *model.Policy, tools []Tool) []Finding {
 	for _, entry := range policy.Hide {
 		matcher := regexp.MustCompile(pattern.ToolName(entry))
 		matched := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			return name != entry && !(model.IsWildcard(entry) && matcher.MatchString(name))
+			return !matcher.MatchString(name)
 		})
 		for _, name := range matched {
 			hidden[name] = true

@@ -16,7 +16,7 @@ type Policy struct {
 	Description string          `json:"description,omitempty"`
 	Default     string          `json:"default,omitempty"`
 	Hide        []string        `json:"hide,omitempty"`
-	AllTools    Tool            `json:"all_tools,omitempty"`
+	AllTools    Tool            `json:"all_tools,omitzero"`
 	Tools       map[string]Tool `json:"tools,omitempty"`
 }
 

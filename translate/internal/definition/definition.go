@@ -29,12 +29,13 @@ func ReadList(text []byte) (tools []Tool, more bool, err error) {
 	in, found := jsontext.NewDecoder(bytes.NewReader(text), lenient), false
 	for {
 		value, err := in.ReadValue()
-		if errors.Is(err, io.EOF) && found {
+		switch mistake, placed := errors.AsType[*jsontext.SyntacticError](err); {
+		case errors.Is(err, io.EOF) && found:
 			return tools, more, nil
-		} else if errors.Is(err, io.EOF) {
+		case placed:
+			return nil, false, fmt.Errorf("it is not plain JSON at line %d: %w", 1+bytes.Count(text[:mistake.ByteOffset], []byte("\n")), mistake.Err)
+		case err != nil:
 			return nil, false, errors.New(`it has no list of tools; save the result of tools/list, which is {"tools": [...]}`)
-		} else if err != nil {
-			return nil, false, fmt.Errorf("it is not JSON at line %d", 1+bytes.Count(text[:offsetOf(err)], []byte("\n")))
 		}
 		if result := members(value)["result"]; result != nil {
 			value = result
@@ -55,13 +56,6 @@ func ReadList(text []byte) (tools []Tool, more bool, err error) {
 		}
 		found, more = true, page["nextCursor"].Kind() == '"'
 	}
-}
-
-func offsetOf(err error) int64 {
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return syntax.ByteOffset
-	}
-	return 0
 }
 
 func members(value jsontext.Value) (fields map[string]jsontext.Value) {

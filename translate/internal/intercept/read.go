@@ -86,7 +86,10 @@ func read(text []byte) (doc document, mistakes []Remark) {
 			wanted := map[string]string{"": "a single value of another type", "[]": "a list"}[m[2]]
 			message = "this must be " + cmp.Or(wanted, "a mapping")
 		} else if strings.Contains(message, "cannot start any token") {
-			message += "; indent with spaces, and quote text that starts with punctuation"
+			message += "; indent with spaces, remove any ``` lines, and quote text that starts with punctuation"
+		}
+		if bytes.Contains(text, []byte(":\u00a0")) {
+			message += "; replace each no-break space after a colon with a plain one"
 		}
 		mistakes = append(mistakes, Remark{max(line, 1), message})
 	}

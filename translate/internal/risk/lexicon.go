@@ -98,6 +98,6 @@ var (
 	fillers = setOf(`this the tool it use used to also then will can may a an that function command endpoint allows allow lets let you helps
 		help enables batch bulk force and or additionally deprecated experimental beta warning caution danger note important`)
 	// determiners show that the word before them is a verb.
-	determiners = setOf(`a an the all any every each this that these those one your my its their`)
+	determiners  = setOf(`a an the all any every each this that these those one your my its their`)
 	conjunctions = setOf(`and or then`)
 )

@@ -141,8 +141,10 @@ func (s subject) actionIn(words []string, said Class) string {
 
 // actionsIn returns the verb that a sentence opens with, and those that are joined to it.
 func actionsIn(sentence string) (actions []string) {
-	for i, clause := range clauseEnd.Split(sentence, -1) {
-		words := proseWords(clause)
+	onlyVerbs := true // Whether each clause so far is a verb alone.
+	for _, clause := range clauseEnd.Split(sentence, -1) {
+		words, listed := proseWords(clause), onlyVerbs
+		onlyVerbs = onlyVerbs && len(words) <= 1
 		start := slices.IndexFunc(words, func(word string) bool {
 			_, isVerb := verbs[word]
 			return !fillers[word] && (isVerb || !strings.HasSuffix(word, "ly"))
@@ -152,7 +154,7 @@ func actionsIn(sentence string) (actions []string) {
 		}
 		action, ok := conjugated(words[start])
 		// In "lists files and commits" the second is a noun, and in "create, update or drop" it is not.
-		if ok && (i == 0 || !verbs[action].alsoNoun || len(actions) == i && len(proseWords(sentence[:strings.Index(sentence, clause)])) <= i+1) {
+		if ok && (listed || !verbs[action].alsoNoun) {
 			actions = append(actions, action)
 		}
 	}
