@@ -130,3 +130,23 @@ func TestPinsFromAScanHoldForTheOfficialServerInBothEras(t *testing.T) {
 		}
 	}
 }
+
+func TestAScriptThatEndsItsInputStillGetsItsPinnedCall(t *testing.T) {
+	somePairings(t, stdioClient, pinning(t, approved), func(w *wire) {
+		w.client.send(call("1", "t"))
+		check(w.t, w.client.out.Close())
+		w.answersOwnList("{}", tools(approved))
+		w.server.gets(call("1", "t"))
+	})
+}
+
+func TestAChangeAnnouncedDuringItsOwnListingMakesTheProxyListAgain(t *testing.T) {
+	somePairings(t, commandServer, pinning(t, approved), func(w *wire) {
+		w.client.send(call("1", "t"))
+		asked := w.server.next()
+		w.down(listChanged + "}")
+		w.server.send(result(string(peek(asked).ID), tools()))
+		w.answersOwnList("{}", tools(approved))
+		w.runs("1")
+	})
+}

@@ -170,7 +170,8 @@ func (x *exchange) ask(ctx context.Context, m jsonrpc.Message, text []byte) (rep
 	}
 	answer, err := upstream.Ask(ctx, x.Server, request)
 	if err == nil {
-		feed := &relay.Feed{Conversation: x.session.Conversation, Partial: true, ToClient: func(message []byte) { reply = message }}
+		feed := x.feed(ctx, func(message []byte) { reply = message })
+		feed.Partial, feed.Replays = true, false
 		feed.FromServer(answer)
 	}
 	return reply, err

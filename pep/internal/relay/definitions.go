@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
@@ -18,6 +19,8 @@ const (
 	looseBelief   = 2 * time.Second
 )
 
+const maxListings = 3
+
 // definitions has the digests of the pinned tools, as the server last listed them.
 type definitions struct {
 	belief time.Duration
@@ -27,6 +30,8 @@ type definitions struct {
 	mu      sync.Mutex
 	digests map[string]string
 	expiry  *time.Timer
+	// forgettings tells a listing that what it has seen may be gone.
+	forgettings atomic.Uint64
 }
 
 func newDefinitions(belief time.Duration) *definitions {
@@ -46,7 +51,7 @@ func (d *definitions) note(tool, digest string) {
 func (d *definitions) forget() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.digests != nil {
+	if d.forgettings.Add(1); d.digests != nil {
 		d.expiry.Stop()
 		d.digests = nil
 	}
@@ -85,6 +90,21 @@ func (c *Conversation) findDefinition(call *Outgoing, ask Ask) (digest string, e
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
+	for range maxListings {
+		before := d.forgettings.Load()
+		if digest, err = c.listUntilKnown(ctx, call, ask); !errors.Is(err, errNotListed) {
+			return digest, err
+		}
+		if d.forgettings.Load() == before {
+			d.note(call.Tool, "")
+			return "", err
+		}
+	}
+	return "", errors.New("the server's tools changed each time that they were listed")
+}
+
+func (c *Conversation) listUntilKnown(ctx context.Context, call *Outgoing, ask Ask) (digest string, err error) {
+	d := c.definitions()
 	if digest, known := d.of(call.Tool); known {
 		return digest, nil
 	}
@@ -100,7 +120,6 @@ func (c *Conversation) findDefinition(call *Outgoing, ask Ask) (digest string, e
 			return digest, nil
 		}
 	}
-	d.note(call.Tool, "")
 	return "", errNotListed
 }
 

@@ -81,20 +81,16 @@ func (d *Duplex) reject(outline *jsonrpc.Outline, fault *jsonrpc.Error) {
 
 // post queues a message for the server. A call is decided meanwhile, beside the others.
 func (d *Duplex) post(o *Outgoing) {
-	var decided, aside chan struct{}
+	var decided, reached chan struct{}
 	if o.Method == jsonrpc.MethodCall {
-		decided, aside = make(chan struct{}), make(chan struct{})
+		decided, reached = make(chan struct{}), make(chan struct{})
 	}
-	if !d.outbox.post(d.guard.ctx, len(o.Text), &letter{ready: decided, aside: aside, send: func() { d.send(o) }}) {
+	if !d.outbox.post(d.guard.ctx, len(o.Text), &letter{ready: decided, reached: reached, send: func() { d.send(o) }}) {
 		d.Lose(o.Request, upstream.ErrNotReading)
 	} else if decided != nil {
 		go func() {
 			defer close(decided)
-			stepAside := sync.OnceFunc(func() { close(aside) })
-			if refusal := d.Judge(o, func(ctx context.Context, request jsonrpc.Message, text []byte) ([]byte, error) {
-				stepAside()
-				return d.ask(ctx, request, text)
-			}); refusal != nil {
+			if refusal := d.Judge(o, d.askAfter(reached)); refusal != nil {
 				d.ToClient(refusal)
 			}
 		}()

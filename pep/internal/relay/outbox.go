@@ -35,11 +35,11 @@ type outbox struct {
 type letter struct {
 	// ready is closed when the message may go. It is nil for one that needs no decision.
 	ready <-chan struct{}
-	// aside is closed if its decision waits for a message that is behind it.
-	aside  <-chan struct{}
-	send   func()
-	weight int64
-	posted time.Time
+	// reached, unless it is nil, is closed once those before it have had their turn.
+	reached chan struct{}
+	send    func()
+	weight  int64
+	posted  time.Time
 }
 
 func newOutbox(maxMessage int, stallTime time.Duration) *outbox {
@@ -80,6 +80,9 @@ func (o *outbox) postIfRoom(send func()) {
 
 func (o *outbox) run() {
 	for l := range o.queue {
+		if l.reached != nil {
+			close(l.reached)
+		}
 		if l.ready == nil || l.readyInTime() {
 			o.deliver(l)
 			continue
@@ -100,8 +103,6 @@ func (l *letter) readyInTime() bool {
 	select {
 	case <-l.ready:
 		return true
-	case <-l.aside:
-		return false
 	case <-time.After(time.Until(l.posted.Add(patience))):
 		return false
 	}
@@ -109,9 +110,14 @@ func (l *letter) readyInTime() bool {
 
 func (o *outbox) deliver(l *letter) {
 	defer o.room.Release(l.weight)
+	o.sendNow(l.send)
+}
+
+// sendNow takes no room, so it works while a flush waits for all of that.
+func (o *outbox) sendNow(send func()) {
 	o.sending.Lock()
 	defer o.sending.Unlock()
-	l.send()
+	send()
 }
 
 func (o *outbox) flush(ctx context.Context) {

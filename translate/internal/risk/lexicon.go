@@ -28,7 +28,7 @@ var verbs = func() map[string]verb {
 			decompile disassemble paginate look return obtain display enumerate determine assess diagnose peek ls cat grep whoami ask provide
 			measure locate troubleshoot translate visualize transcribe classify`,
 			`list search query view check count preview scan estimate quote audit review download diff scrape crawl ping trace watch monitor
-			filter screenshot tail lint forecast research poll rank score inventory`,
+			filter screenshot tail lint forecast research poll rank score inventory load`,
 		},
 		Write: {
 			`create add edit write insert upsert modify rename put save append prepend send publish upload assign unassign invite enable disable
@@ -37,7 +37,7 @@ var verbs = func() map[string]verb {
 			unblock unarchive mute unmute move resize reorder reassign promote notify type fill click drag hover press scroll emulate convert
 			activate deactivate authorize authenticate connect disconnect login logout make mkdir define customize toggle consolidate learn
 			rotate migrate undo redo revert amend adjust acknowledge accept decline enroll compose handle increment decrement share sign
-			optimize rebalance compact compress adapt cordon uncordon`,
+			optimize rebalance compact compress adapt cordon uncordon reinforce strengthen relate reflect`,
 			`set update post patch push merge commit comment reply store import export copy clone fork mark tag label link star pin lock block
 			archive close complete resolve schedule sync change grant follow like react vote record log draft switch checkout rebase stash pull
 			request upvote tweet email forward book reserve index embed format fix select claim join leave new flag rate retweet backup
@@ -45,14 +45,14 @@ var verbs = func() map[string]verb {
 		},
 		Execute: {
 			`execute exec invoke evaluate eval launch spawn restart reboot rerun navigate compile install provision orchestrate dispatch
-			redeploy interrupt ssh wait train replay drain`,
+			redeploy interrupt ssh wait train replay drain rebuild failover suspend`,
 			`run start stop deploy trigger call build test retry kill abort pause scale rollback rollout upgrade shutdown reload benchmark
-			bash shell goto`,
+			bash shell goto power`,
 		},
 		Destructive: {
 			`delete remove destroy erase wipe purge truncate uninstall revoke terminate prune forget discard shred obliterate nuke rm rmdir del
-			teardown deprovision decommission expunge unpublish evict overwrite`,
-			`drop clear reset flush cancel cleanup clean trash ban kick`,
+			teardown deprovision decommission expunge unpublish evict overwrite invalidate`,
+			`drop clear reset flush cancel cleanup clean trash ban kick empty`,
 		},
 		Financial: {
 			`pay buy sell withdraw repay borrow lend unstake donate liquidate reimburse disburse remit`,
@@ -73,7 +73,7 @@ var verbs = func() map[string]verb {
 }()
 
 var (
-	movers = setOf(`transfer swap bridge mint burn redeem wire settle fund supply capture void wrap unwrap airdrop place broadcast topup open`)
+	movers = setOf(`transfer swap bridge mint burn redeem wire settle fund supply capture void wrap unwrap airdrop place broadcast topup open exercise`)
 
 	// billing has the records that are Financial even to read.
 	billing = setOf(`invoice payment refund charge subscription billing pricing`)
@@ -84,19 +84,24 @@ var (
 	dealings = setOf(`order transaction tx transfer token position asset coin allowance balance reward`)
 	// marketTalk shows that money is in view.
 	marketTalk = setOf(`buy sell trading trade market price payment pay paid currency usd amount blockchain chain onchain ethereum solana
-		bitcoin evm dex defi perpetual leveraged margin futures stock shares brokerage bank exchange gas slippage quantity symbol recipient`)
+		bitcoin evm dex defi perpetual leveraged margin staking option asset futures stock shares brokerage bank exchange gas slippage quantity symbol recipient`)
 	// notBilling has what one subscribes to for free, and what checks out no cart.
 	notBilling = setOf(`notification event topic webhook newsletter channel feed pubsub sns graphql branch git battery`)
 
 	// readings are what a tool with no verb returns.
 	readings = setOf(`status info information stats statistics details summary history metrics health help docs documentation logs report
 		overview schema price prices balance balances version usage analysis analytics insights trends news weather metadata tree holdings
-		snapshot progress state quotes rates portfolio`)
+		snapshot progress state quotes rates portfolio depth interest statement holders context timeline`)
+	// plainWrites are seldom nouns at the start of a name.
+	plainWrites = setOf(`set update post patch push`)
+	disks       = setOf(`disk drive volume partition`)
 	// work is what stops, and is not lost, when it is cancelled.
 	work = setOf(`run job task workflow pipeline execution build deployment operation query worker`)
 	// fillers may come before the verb of a sentence.
 	fillers = setOf(`this the tool it use used to also then will can may a an that function command endpoint allows allow lets let you helps
 		help enables batch bulk force and or additionally deprecated experimental beta warning caution danger note important`)
+	// descriptors start a description of what is returned.
+	descriptors = setOf(`current recent latest past top trending historical real live daily total relevant available detailed chronological upcoming`)
 	// determiners show that the word before them is a verb.
 	determiners  = setOf(`a an the all any every each this that these those one your my its their`)
 	conjunctions = setOf(`and or then`)

@@ -71,14 +71,19 @@ func worst(ratings ...Rating) Rating {
 // classOf returns what a verb does to the words around it.
 func (s subject) classOf(verb string, objects []string) Class {
 	switch {
+	case verb == "open" || verb == "close":
+		if noun := dealings.first(objects); noun != "" && (s.inMarket || strings.HasPrefix(noun, "position")) {
+			return Financial
+		}
+		return map[string]Class{"close": Write}[verb]
 	case movers[verb] && s.inMarket:
 		return Financial
+	case verb == "format" && disks.first(objects) != "", verb == "push" && slices.Contains(objects, "force"):
+		return Destructive
 	case verb == "cancel" && work.first(slices.Concat(objects, s.name)) != "":
 		return Execute
 	case verb == "capture":
 		return Read
-	case verb == "open":
-		return Other
 	case verb == "drop" && slices.Contains(slices.Concat(objects, s.name), "drag"):
 		return Write
 	}
@@ -129,9 +134,9 @@ func (s subject) actionIn(words []string, said Class) string {
 	// From here on, each of them may be a noun.
 	case said == Read && reads >= 0:
 		return candidates[reads]
-	case said == Read && (first != words[0] || readings.first(words) != ""):
+	case said == Read && (first != words[0] || readings.first(words) != "" || opening.Class == Write && !movers[first] && !plainWrites[first]):
 		return ""
-	case said == Other && opening.Class < Destructive && (last == "list" || readings[last] && first != "set" && first != "update"):
+	case said == Other && opening.Class < Destructive && (last == "list" || readings[last] && !plainWrites[first]):
 		return map[string]string{"list": last}[last]
 	case verbs[last].Class == said && said != Other, opening.Class == Read && verbs[last].Class > Read:
 		return last
@@ -154,8 +159,16 @@ func actionsIn(sentence string) (actions []string) {
 		}
 		action, ok := conjugated(words[start])
 		// In "lists files and commits" the second is a noun, and in "create, update or drop" it is not.
-		if ok && (listed || !verbs[action].alsoNoun) {
+		if ok && (listed || !verbs[action].alsoNoun || start+1 < len(words) && action == words[start] && determiners[words[start+1]]) {
 			actions = append(actions, action)
+		}
+		// As in "rebuild it, erasing all data".
+		if root, continuous := strings.CutSuffix(words[start], "ing"); continuous && !listed && strings.Contains(strings.ToLower(sentence), ", "+words[start]) {
+			for _, action := range []string{root, root + "e"} {
+				if verbs[action].Class >= Destructive && !verbs[action].alsoNoun {
+					actions = append(actions, action)
+				}
+			}
 		}
 	}
 	return actions
@@ -166,7 +179,7 @@ var (
 	aside      = regexp.MustCompile(`(?i)\s(that|which|who|when|before|after|if|to|for|such as|like|including|e\.g|without|so|how|whether|about|of|by)\b.*|\(.*`)
 	runsAQuery = regexp.MustCompile(`(?i)\b(quer(y|ies)|search|checks?|scan|analysis|audit|lookup|diagnostics|read[- ]?only|report|\w+QL)\b`)
 	alsoWrites = regexp.MustCompile(`(?i)\b(write|insert|update|delete|ddl|dml|raw sql|arbitrary sql|any sql|shell|command)s?\b`)
-	forGood    = regexp.MustCompile(`(?i)\b(cannot|can't|can not) be (undone|reversed|recovered)|\birreversibl[ey]|\bpermanently (delete|remove|erase|destroy)s`)
+	forGood    = regexp.MustCompile(`(?i)\b(cannot|can't|can not) be (undone|reversed|recovered)|\birreversibl[ey]|\bpermanently ((delete|remove|erase|destroy)s|close)`)
 	denial     = regexp.MustCompile(`(?i)\b(not|never|no|without|unlike|instead)\b`)
 )
 
@@ -198,8 +211,17 @@ func (s subject) byNouns() Rating {
 	if noun := readings.first(s.name); noun != "" {
 		return Rating{Read, fmt.Sprintf("it has no verb, and is named for the %q that it returns", noun), s.Name}
 	}
-	if noun := readings.first(s.lead); noun != "" {
-		return Rating{Read, fmt.Sprintf("it has no verb, and is described by the %q that it returns", noun), s.opening}
+	// Before a determiner there is likely to be a verb, albeit one that is not known.
+	phrase := s.lead
+	if end := slices.IndexFunc(s.lead, func(word string) bool { return word == "of" || word == "for" || word == "on" || determiners[word] }); end > 0 {
+		if phrase = s.lead[:end]; determiners[s.lead[end]] {
+			return Rating{}
+		} else if s.lead[end] == "of" && end <= 3 {
+			return Rating{Read, "it has no verb, and is described by what it returns", s.opening}
+		}
+	}
+	if len(phrase) > 0 && descriptors[phrase[0]] || readings.first(phrase) != "" {
+		return Rating{Read, "it has no verb, and is described by what it returns", s.opening}
 	}
 	return Rating{}
 }
@@ -230,10 +252,10 @@ func (s subject) byMoney(class Class) Rating {
 	if noun != "" && class > Read {
 		return Rating{Financial, fmt.Sprintf("it acts on money or assets, by the %q in its name", noun), s.Name}
 	}
-	if found := movesMoney.FindString(s.opening); found != "" && class != Read {
+	if movesMoney.MatchString(s.opening) && class != Read {
 		return Rating{Financial, "its description says that it moves money or assets", s.opening}
 	}
 	return Rating{}
 }
 
-var movesMoney = regexp.MustCompile(`(?i)\b(send|transfer|move|make|process|issue|initiate|execute)s? (\w+ ){0,3}(money|funds|payments?|refunds?|payouts?|usdc|usdt|eth|btc|sol|crypto\w*|sats)\b`)
+var movesMoney = regexp.MustCompile(`(?i)\b(send|transfer|move|make|process|issue|initiate|execute)s? (\w+ ){0,3}(money|funds|payments?|refunds?|payouts?|usdc|usdt|eth|btc|sol|crypto\w*|sats|(debit|credit) cards?)\b|^tops? up\b|^go(es)? (long|short)\b`)

@@ -8,7 +8,19 @@ import (
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
 )
 
-// ask is the duplex's [Ask]. The request takes a client's way to the server, and divert takes the reply off its way back.
+// askAfter returns the duplex's [Ask] for a call. It waits for the call's turn, so as not to overtake an initialize.
+func (d *Duplex) askAfter(turn <-chan struct{}) Ask {
+	return func(ctx context.Context, request jsonrpc.Message, text []byte) ([]byte, error) {
+		select {
+		case <-turn:
+			return d.ask(ctx, request, text)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// ask sends a request as if the client had, and divert takes the reply off its way back.
 func (d *Duplex) ask(ctx context.Context, request jsonrpc.Message, text []byte) ([]byte, error) {
 	replies := make(chan []byte, 1)
 	d.asked.Store(request.ID.Exact, replies)
@@ -18,7 +30,7 @@ func (d *Duplex) ask(ctx context.Context, request jsonrpc.Message, text []byte) 
 		return nil, errors.New(fault.Message)
 	}
 	defer d.pending.take(o.Request, true)
-	d.outbox.postIfRoom(func() { d.send(o) })
+	go d.outbox.sendNow(func() { d.send(o) }) // The server may not be reading.
 	select {
 	case reply := <-replies:
 		return reply, nil
