@@ -33,7 +33,8 @@ type Scan struct {
 	// Warnings name what the policy cannot cover.
 	Warnings []string
 
-	listed []audit.Tool
+	listed  []audit.Tool
+	partial bool
 }
 
 // RatedTool is one tool of a [Scan]. Its texts come from the server, and are not to be trusted.
@@ -82,7 +83,7 @@ func ScanTools(r io.Reader, pin bool) (*Scan, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Scan{}
+	s := &Scan{partial: more}
 	if more {
 		s.Warnings = append(s.Warnings, "the list has a nextCursor, so the server has more tools than these")
 	}
@@ -164,6 +165,9 @@ type Finding struct {
 
 // Check holds a policy's JSON against the tools. It does not look at any Rego.
 func (s *Scan) Check(p *Policy) (findings []Finding) {
+	if s.partial {
+		findings = append(findings, Finding{"new", "", 1, "the list has a nextCursor, so the server has tools that were not checked"})
+	}
 	for _, f := range audit.Check(p.model, s.listed) {
 		findings = append(findings, Finding{f.Kind, f.Tool, p.lines.Of(f.Offset), f.Message})
 	}

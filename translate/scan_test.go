@@ -132,6 +132,13 @@ func TestChecks(t *testing.T) {
 	})
 }
 
+func TestAPartialListPassesNoCheck(t *testing.T) {
+	findings := scan(t, `{"tools": [], "nextCursor": "a"}`, false).Check(parse(t, []byte(`{"version": "1", "default": "deny"}`)))
+	if len(findings) != 1 || !strings.Contains(findings[0].Message, "nextCursor") {
+		t.Errorf("found %v", findings)
+	}
+}
+
 func TestImports(t *testing.T) {
 	answerCases(t, "testdata/imports.txtar", ".yaml", func(_ *txtar.Archive, file txtar.File) string {
 		policy, notes, err := translate.Import(file.Name, bytes.NewReader(file.Data))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gavel-mcp/gavel/translate"
 )
@@ -149,4 +150,34 @@ func TestAChangeAnnouncedDuringItsOwnListingMakesTheProxyListAgain(t *testing.T)
 		w.answersOwnList("{}", tools(approved))
 		w.runs("1")
 	})
+}
+
+func TestAChangeCountsBeforeAnyClientHasReadOfIt(t *testing.T) {
+	h := newHosting(t, pinning(t, approved))
+	session, process := h.open()
+	h.exchange(request("1", "tools/list", "{}"), func(id string) string { return result(id, tools(approved)) }, session...).is(200, "Adds.")
+	process.send(listChanged + "}")
+	time.Sleep(time.Second) // For the gateway to read it, of which it gives no sign.
+	refusesChanged(h, session)
+}
+
+func TestAReplayedListDoesNotVouchForATool(t *testing.T) {
+	h := newHosting(t, pinning(t, approved))
+	session, _ := h.open()
+	old := h.exchange(request("1", "tools/list", "{}"), func(id string) string { return result(id, tools(approved)) }, session...).is(200, "Adds.")
+	from := "Last-Event-ID: " + <-old.ids
+	h.exchange(request("2", "tools/list", "{}"), func(id string) string { return result(id, tools(poisoned)) }, session...).is(200, tools())
+	send(t, "GET", h.url, "", append(session, from)...).is(200, "Adds.")
+	refusesChanged(h, session)
+}
+
+// refusesChanged checks that a call makes the gateway list, and is refused for what it finds.
+func refusesChanged(h *hosting, session []string) {
+	h.t.Helper()
+	h.exchange(call("9", "t"), func(id string) string {
+		if id == "9" {
+			h.t.Error("the changed tool was called")
+		}
+		return result(id, tools(poisoned))
+	}, session...).is(200, "has changed since it was approved")
 }

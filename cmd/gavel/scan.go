@@ -52,6 +52,8 @@ tools are new, gone, changed or left open, or a rule does not fit a tool's schem
 		switch {
 		case scanFormats[*format] == nil:
 			return fmt.Errorf("--format is table, policy, json or markdown, not %q", *format)
+		case *check == "" && flags.Changed("check"):
+			return errors.New("--check is empty; give it the path of a policy")
 		case *check != "" && (*format == "policy" || *format == "markdown" || flags.Changed("pin")):
 			return errors.New("--check prints findings, as text or JSON; leave out --pin and any other --format")
 		}

@@ -105,6 +105,14 @@ func TestAScanNamesWhatWentWrong(t *testing.T) {
 			p.next()
 			p.send(result("3", `{"tools":[],"nextCursor":"a"}`))
 		},
+		`"nextCursor" is not a string`: func(p *puppets) {
+			p.opens()
+			p.send(result("2", `{"tools":[],"nextCursor":2}`))
+		},
+		"No. Warning: fake": func(p *puppets) {
+			p.opens()
+			p.send(`{"jsonrpc":"2.0","id":2,"error":{"code":-32001,"message":"No.\nWarning: fake"}}`)
+		},
 		`tools/list failed: Sign in\x1b[2J (error -32001)`: func(p *puppets) {
 			p.opens()
 			p.send(`{"jsonrpc":"2.0","id":2,"error":{"code":-32001,"message":"Sign in\u001b[2J"}}`)

@@ -43,6 +43,7 @@ func (x *exchange) holdUntilSettled() (stop func() bool) {
 }
 
 func (x *exchange) run(ctx context.Context) {
+	x.request.ToolsChanged = x.session.ForgetTools
 	response, err := x.Server.Do(ctx, x.request)
 	if err != nil {
 		x.fail(ctx, err)

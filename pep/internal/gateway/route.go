@@ -165,6 +165,7 @@ func (x *exchange) judge(o *relay.Outgoing) (refusal []byte, cancelled bool) {
 // ask is the exchange's [relay.Ask].
 func (x *exchange) ask(ctx context.Context, m jsonrpc.Message, text []byte) (reply []byte, err error) {
 	request := x.request.Following(http.MethodPost, text)
+	request.ToolsChanged = x.session.ForgetTools
 	if request.Message = m; m.Modern {
 		mirror.Set(request.Header, m)
 	}

@@ -27,6 +27,9 @@ func (s *session) fromServer(m jsonrpc.Received) {
 func (s *session) route(m jsonrpc.Received) (c *channel) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if m.Method() == jsonrpc.MethodListChanged && s.toolsChanged != nil {
+		s.toolsChanged()
+	}
 	id := m.Envelope.ID()
 	isReply := m.Method() == "" && id.Present()
 	if isReply {

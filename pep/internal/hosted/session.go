@@ -32,6 +32,8 @@ type session struct {
 	channels []*channel
 	named    int
 	ended    *upstream.Failure
+	// toolsChanged is the latest request's, or nil.
+	toolsChanged func()
 }
 
 // channel is a stream, and the request that it answers. A GET's has none.
@@ -62,6 +64,7 @@ func (s *session) do(ctx context.Context, r *upstream.Request, release func()) (
 
 	s.mu.Lock()
 	c := s.open(m.ID, jsonrpc.ParseID(m.Meta.Get(jsonrpc.KeyProgress)))
+	s.toolsChanged = r.ToolsChanged
 	c.primed, c.opening, c.own = primed, r.Header.Get(upstream.HeaderSession) == "", r.Own
 	reader := c.attach(ctx, leave)
 	s.mu.Unlock()

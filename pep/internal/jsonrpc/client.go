@@ -14,11 +14,12 @@ const maxDepth = 128
 
 // The methods that the proxy reads.
 const (
-	MethodCall       = "tools/call"
-	MethodList       = "tools/list"
-	MethodCancelled  = "notifications/cancelled"
-	MethodInitialize = "initialize"
-	MethodListen     = "subscriptions/listen"
+	MethodCall        = "tools/call"
+	MethodList        = "tools/list"
+	MethodListChanged = "notifications/tools/list_changed"
+	MethodCancelled   = "notifications/cancelled"
+	MethodInitialize  = "initialize"
+	MethodListen      = "subscriptions/listen"
 )
 
 // Keys of _meta.

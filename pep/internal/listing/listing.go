@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -28,7 +29,10 @@ type Refusal struct {
 	Message string
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("%.500s (error %d)", r.Message, r.Code) }
+// Error is one line, so that the server's words cannot pass for Gavel's.
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%.500s (error %d)", strings.Join(strings.Fields(r.Message), " "), r.Code)
+}
 
 // ResultOf returns a reply's result, or its [*Refusal].
 func ResultOf(reply []byte) (jsonrpc.Object, error) {
@@ -52,6 +56,9 @@ func Pages(version jsontext.Value, newID func() jsonrpc.ID, ask func(request jso
 			tools, listErr := jsonrpc.ReadArray(result.Get("tools"))
 			if err == nil && listErr != nil && result.Get("tools").Kind() != 'n' {
 				err = errors.New(`the server's reply has no list of "tools"`)
+			}
+			if kind := result.Get("nextCursor").Kind(); err == nil && kind != 0 && kind != 'n' && kind != '"' {
+				err = errors.New(`the server's "nextCursor" is not a string`)
 			}
 			// "" is a cursor like any other.
 			cursor, more := jsonrpc.Text(result.Get("nextCursor"))

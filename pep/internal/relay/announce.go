@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	methodListChanged  = "notifications/tools/list_changed"
 	methodAcknowledged = "notifications/subscriptions/acknowledged"
 )
 
@@ -58,13 +57,13 @@ func (f *Feed) announce() {
 	f.announceToSession()
 	for _, listener := range f.pending.listeners() {
 		params := map[string]map[string]jsontext.Value{"_meta": {jsonrpc.KeySubscription: listener.ID.Raw}}
-		f.ToClient(jsonrpc.Notification(methodListChanged, jsonrpc.Encode(params)))
+		f.ToClient(jsonrpc.Notification(jsonrpc.MethodListChanged, jsonrpc.Encode(params)))
 	}
 }
 
 // announceToSession speaks on only one of a session's streams.
 func (f *Feed) announceToSession() {
 	if change := f.guard.view.changes.Load(); f.told.Swap(change) != change && f.announces.Load() {
-		f.ToClient(jsonrpc.Notification(methodListChanged, nil))
+		f.ToClient(jsonrpc.Notification(jsonrpc.MethodListChanged, nil))
 	}
 }

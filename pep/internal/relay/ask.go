@@ -42,8 +42,8 @@ func (d *Duplex) ask(ctx context.Context, request jsonrpc.Message, text []byte) 
 // divert keeps from the client every reply to a request of the proxy's own, late ones included.
 func (d *Duplex) divert(toClient func([]byte)) func([]byte) {
 	return func(message []byte) {
-		if prefix := []byte(d.guard.ownPrefix); d.guard.ownRequests.Load() > 0 && bytes.Contains(message, prefix) {
-			if envelope, _ := jsonrpc.OutlineOf(message).Envelope(); envelope.IsResponse() && bytes.Contains(envelope.ID().Raw, prefix) {
+		if d.guard.ownRequests.Load() > 0 && bytes.Contains(message, []byte(d.guard.ownPrefix)) {
+			if envelope, _ := jsonrpc.OutlineOf(message).Envelope(); envelope.IsResponse() && d.guard.isOwn(envelope.ID()) {
 				if replies, waiting := d.asked.LoadAndDelete(envelope.ID().Exact); waiting {
 					replies.(chan []byte) <- bytes.Clone(message)
 				}

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,13 @@ func (c *Conversation) definitions() *definitions {
 	return c.own()
 }
 
+// ForgetTools takes a server's word that its tools have changed.
+func (c *Conversation) ForgetTools() {
+	c.guard.Params.Forget()
+	c.definitions().forget()
+	c.guard.loose.forget()
+}
+
 // Ask sends a request of the proxy's own to a call's server, in the call's session, and returns the reply once
 // a [Feed] of the conversation has screened it. Nothing of it goes to the client.
 type Ask func(ctx context.Context, request jsonrpc.Message, text []byte) (reply []byte, err error)
@@ -122,6 +130,8 @@ func (c *Conversation) listUntilKnown(ctx context.Context, call *Outgoing, ask A
 	}
 	return "", errNotListed
 }
+
+func (g *Guard) isOwn(id jsonrpc.ID) bool { return bytes.Contains(id.Raw, []byte(g.ownPrefix)) }
 
 // ownID returns an id that no client can guess, and that the conversation knows for its own.
 func (c *Conversation) ownID() jsonrpc.ID {

@@ -99,10 +99,8 @@ func (f *Feed) relayRequest(m jsonrpc.Received) {
 		f.pending.serverAsks(id)
 	}
 	switch m.Method() {
-	case methodListChanged:
-		f.guard.Params.Forget()
-		f.definitions().forget()
-		f.guard.loose.forget()
+	case jsonrpc.MethodListChanged:
+		f.ForgetTools()
 	case methodAcknowledged:
 		// So that no change is announced before this, or missed after it.
 		f.announcing.Lock()
@@ -121,6 +119,9 @@ func (f *Feed) answer(id jsonrpc.ID) (r *Request, certain bool) {
 }
 
 func (f *Feed) relayResponse(m jsonrpc.Received) {
+	if f.Replays && f.guard.isOwn(m.Envelope.ID()) {
+		return
+	}
 	r, certain := f.answer(m.Envelope.ID())
 	switch {
 	case r == nil:
@@ -143,8 +144,12 @@ func (f *Feed) relayFiltered(m jsonrpc.Received, r *Request, certain bool) {
 		return
 	}
 	var visible map[string]bool
-	if err == nil {
-		visible, err = f.guard.show(list, f.definitions())
+	if known := f.definitions(); err == nil {
+		if f.Replays && !certain {
+			known.forget()
+			known = nil // The list may be older than a change.
+		}
+		visible, err = f.guard.show(list, known)
 	}
 	if err != nil {
 		f.guard.Logger.Error("withheld a tool list", "cause", err)

@@ -54,7 +54,7 @@ type sighting struct {
 	digest          string
 }
 
-// show returns which tools of a list the caller may see.
+// show returns which tools of a list the caller may see, and notes the pinned ones in known, unless that is nil.
 func (g *Guard) show(list *toolList, known *definitions) (map[string]bool, error) {
 	g.view.asking.RLock()
 	defer g.view.asking.RUnlock()
@@ -78,7 +78,7 @@ func (g *Guard) show(list *toolList, known *definitions) (map[string]bool, error
 	}
 	visible := make(map[string]bool, len(seen))
 	for i, name := range list.names {
-		if g.view.remember(name, seen[name]); seen[name].pinned {
+		if g.view.remember(name, seen[name]); seen[name].pinned && known != nil {
 			known.note(name, seen[name].digest)
 		}
 		// A refusal over a hidden tool's headers would show part of its schema.

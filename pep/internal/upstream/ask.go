@@ -22,6 +22,9 @@ func Ask(ctx context.Context, server Server, request *Request) (jsonrpc.Received
 			if m.Method() == "" && m.Envelope.ID().Exact == request.Message.ID.Exact {
 				return m, nil
 			}
+			if m.Method() == jsonrpc.MethodListChanged && request.ToolsChanged != nil {
+				request.ToolsChanged()
+			}
 		}
 		if response.Events == nil {
 			return jsonrpc.Received{}, response.Unanswered()

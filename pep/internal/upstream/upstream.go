@@ -48,6 +48,8 @@ type Request struct {
 	Sent func()
 	// Own is set if the proxy asks for itself, so that the response reaches no client.
 	Own bool
+	// ToolsChanged, unless it is nil, is called when the session's server announces a change that no client may read for now.
+	ToolsChanged func()
 }
 
 // Modern reports whether the request is of revision 2026-07-28 or later.

@@ -61,10 +61,11 @@ func list(value any) []any {
 
 // Texts returns the strings that a keyword has, in any of the forms.
 func (s Schema) Texts(keyword string) (texts []string) {
+	seen := map[string]bool{}
 	for _, f := range s.forms {
 		for _, value := range list(f.keywords[keyword]) {
-			if t, ok := value.(string); ok && !slices.Contains(texts, t) {
-				texts = append(texts, t)
+			if t, ok := value.(string); ok && !seen[t] {
+				texts, seen[t] = append(texts, t), true
 			}
 		}
 	}
@@ -101,6 +102,7 @@ func (s Schema) Property(name string) (inner Schema, possible bool) {
 func (s Schema) Requires(name string) bool {
 	inner, _ := s.Property(name)
 	return !slices.Contains(inner.Texts("type"), "null") &&
+		!slices.ContainsFunc(inner.forms, func(f form) bool { return f.keywords["nullable"] == true }) &&
 		slices.ContainsFunc(s.forms, func(f form) bool { return !f.optional && slices.Contains(list(f.keywords["required"]), any(name)) })
 }
 

@@ -20,7 +20,8 @@ const (
 	noteTypes = "stricter: Gavel refuses an argument that is not of the value's type, and takes null for absent, where Intercept compares them as text; " +
 		`one exception goes the other way: a string such as "19.99" counts as a number`
 	noteRefunds = `stricter: Gavel keeps a charge when the server answers with an error, where Intercept gives it back; add "refund_failed": true if the server does not act when it fails`
-	noteAmounts = "stricter: Gavel refuses a negative amount and counts fractions, where Intercept adds the whole part of any"
+	noteAmounts = "stricter: Gavel refuses a negative amount and counts fractions, where Intercept adds the whole part of any; " +
+		"looser: it counts a number written as text, which Intercept refuses"
 )
 
 var (

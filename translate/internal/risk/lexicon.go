@@ -37,7 +37,7 @@ var verbs = func() map[string]verb {
 			unblock unarchive mute unmute move resize reorder reassign promote notify type fill click drag hover press scroll emulate convert
 			activate deactivate authorize authenticate connect disconnect login logout make mkdir define customize toggle consolidate learn
 			rotate migrate undo redo revert amend adjust acknowledge accept decline enroll compose handle increment decrement share sign
-			optimize rebalance compact compress adapt cordon uncordon reinforce strengthen relate reflect`,
+			optimize rebalance compact compress adapt cordon uncordon reinforce strengthen relate reflect alter`,
 			`set update post patch push merge commit comment reply store import export copy clone fork mark tag label link star pin lock block
 			archive close complete resolve schedule sync change grant follow like react vote record log draft switch checkout rebase stash pull
 			request upvote tweet email forward book reserve index embed format fix select claim join leave new flag rate retweet backup
@@ -45,17 +45,18 @@ var verbs = func() map[string]verb {
 		},
 		Execute: {
 			`execute exec invoke evaluate eval launch spawn restart reboot rerun navigate compile install provision orchestrate dispatch
-			redeploy interrupt ssh wait train replay drain rebuild failover suspend`,
+			redeploy interrupt ssh wait train replay drain rebuild failover suspend halt`,
 			`run start stop deploy trigger call build test retry kill abort pause scale rollback rollout upgrade shutdown reload benchmark
 			bash shell goto power`,
 		},
 		Destructive: {
 			`delete remove destroy erase wipe purge truncate uninstall revoke terminate prune forget discard shred obliterate nuke rm rmdir del
-			teardown deprovision decommission expunge unpublish evict overwrite invalidate`,
-			`drop clear reset flush cancel cleanup clean trash ban kick empty`,
+			teardown deprovision decommission expunge unpublish evict overwrite invalidate
+			expire reimage deregister undeploy unlearn retract redact`,
+			`drop clear reset flush cancel cleanup clean trash ban kick empty vacuum`,
 		},
 		Financial: {
-			`pay buy sell withdraw repay borrow lend unstake donate liquidate reimburse disburse remit`,
+			`pay buy sell withdraw repay borrow lend unstake donate liquidate reimburse disburse remit invest`,
 			`refund charge purchase deposit trade stake payout tip bid bet wager`,
 		},
 	} {
@@ -82,9 +83,12 @@ var (
 		withdrawal deposit trade swap stake collateral leverage bet purchase ach sats lamports checkout bill expense`)
 	// dealings has what makes a change Financial only with money in view.
 	dealings = setOf(`order transaction tx transfer token position asset coin allowance balance reward`)
+	// assets are what moving makes Financial, even with no money in view.
+	assets = setOf(`token coin`)
 	// marketTalk shows that money is in view.
 	marketTalk = setOf(`buy sell trading trade market price payment pay paid currency usd amount blockchain chain onchain ethereum solana
-		bitcoin evm dex defi perpetual leveraged margin staking option asset futures stock shares brokerage bank exchange gas slippage quantity symbol recipient`)
+		bitcoin evm dex defi perpetual leveraged margin staking option asset futures stock shares brokerage bank exchange gas slippage quantity symbol recipient
+		spender payee erc`)
 	// notBilling has what one subscribes to for free, and what checks out no cart.
 	notBilling = setOf(`notification event topic webhook newsletter channel feed pubsub sns graphql branch git battery`)
 
@@ -92,6 +96,10 @@ var (
 	readings = setOf(`status info information stats statistics details summary history metrics health help docs documentation logs report
 		overview schema price prices balance balances version usage analysis analytics insights trends news weather metadata tree holdings
 		snapshot progress state quotes rates portfolio depth interest statement holders context timeline`)
+	// consoles are what a tool that does more than read runs things in.
+	consoles = setOf(`cli terminal repl interpreter powershell command`)
+	// removals name what a tool with no verb does.
+	removals = setOf(`deletion removal`)
 	// plainWrites are seldom nouns at the start of a name.
 	plainWrites = setOf(`set update post patch push`)
 	disks       = setOf(`disk drive volume partition`)

@@ -28,9 +28,13 @@ type subject struct {
 	inMarket bool
 }
 
+// maxNameWords bounds the work on a name. MCP allows 128 characters.
+const maxNameWords = 128
+
 // Rate returns the most severe class that applies. Of equal ones, the first here gives the reason.
 func Rate(tool definition.Tool) Rating {
 	s := subject{Tool: tool, name: nameWords(tool.Name)}
+	s.name = s.name[:min(len(s.name), maxNameWords)]
 	if all := sentences(tool.Description); len(all) > 0 {
 		if len(all) > 1 && len(strings.Fields(all[0])) <= 3 && actionsIn(all[0]) == nil {
 			all = all[1:] // It was a heading.
@@ -45,11 +49,14 @@ func Rate(tool definition.Tool) Rating {
 	if s.opensWithNoun() && said.Class != Destructive && (named.Class == Read || readings[s.lead[1]] && s.byName(Other).Class <= Read) {
 		named, said = s.byName(Read), Rating{Read, "it is described by what it returns", s.opening}
 	}
-	if named.Class == Read && said.Class == Execute && runsAQuery.MatchString(s.opening) && !alsoWrites.MatchString(s.opening) {
+	if named.Class == Read && said.Class == Execute && runsAQuery.MatchString(s.opening) && !alsoWrites.MatchString(s.opening) && !writingSQL.MatchString(s.Description) {
 		said.Class = Read // "Run a search" runs nothing of the caller's.
 	}
 	rating := worst(named, said, s.byWarnings())
 	if rating.Class == Other {
+		rating = s.byRiskyNouns()
+	}
+	if rating.Class == Other && !s.opensWithUnknownVerb() {
 		rating = s.byNouns()
 	}
 	rating = worst(rating, s.byAnnotations(), s.bySchema(rating.Class))
@@ -64,6 +71,11 @@ func (s subject) opensWithNoun() bool {
 	return len(s.lead) > 1 && verbs[s.lead[0]].alsoNoun && !determiners[s.lead[1]] && len(actionsIn(s.opening)) == 1
 }
 
+// opensWithUnknownVerb reports whether the description starts as "Reimage the machine" does. Such a tool is not known only to read.
+func (s subject) opensWithUnknownVerb() bool {
+	return len(s.lead) > 1 && determiners[s.lead[1]] && !determiners[s.lead[0]] && !descriptors[s.lead[0]]
+}
+
 func worst(ratings ...Rating) Rating {
 	return slices.MaxFunc(ratings, func(a, b Rating) int { return int(a.Class - b.Class) })
 }
@@ -76,12 +88,14 @@ func (s subject) classOf(verb string, objects []string) Class {
 			return Financial
 		}
 		return map[string]Class{"close": Write}[verb]
-	case movers[verb] && s.inMarket:
+	case movers[verb] && (s.inMarket || assets.first(objects) != ""):
 		return Financial
 	case verb == "format" && disks.first(objects) != "", verb == "push" && slices.Contains(objects, "force"):
 		return Destructive
 	case verb == "cancel" && work.first(slices.Concat(objects, s.name)) != "":
 		return Execute
+	case verb == "capture" && slices.Contains(objects, "order"):
+		return Financial
 	case verb == "capture":
 		return Read
 	case verb == "drop" && slices.Contains(slices.Concat(objects, s.name), "drag"):
@@ -179,7 +193,8 @@ var (
 	aside      = regexp.MustCompile(`(?i)\s(that|which|who|when|before|after|if|to|for|such as|like|including|e\.g|without|so|how|whether|about|of|by)\b.*|\(.*`)
 	runsAQuery = regexp.MustCompile(`(?i)\b(quer(y|ies)|search|checks?|scan|analysis|audit|lookup|diagnostics|read[- ]?only|report|\w+QL)\b`)
 	alsoWrites = regexp.MustCompile(`(?i)\b(write|insert|update|delete|ddl|dml|raw sql|arbitrary sql|any sql|shell|command)s?\b`)
-	forGood    = regexp.MustCompile(`(?i)\b(cannot|can't|can not) be (undone|reversed|recovered)|\birreversibl[ey]|\bpermanently ((delete|remove|erase|destroy)s|close)`)
+	writingSQL = regexp.MustCompile(`\b(INSERT|UPDATE|DELETE|DROP|ALTER|TRUNCATE)\b`)
+	forGood    = regexp.MustCompile(`(?i)\b(cannot|can't|can not) be (undone|reversed|recovered)|\birreversibl[ey]|\bpermanently ((delete|remove|erase|destroy)s|close)|\bwill be (lost|erased|destroyed)\b`)
 	denial     = regexp.MustCompile(`(?i)\b(not|never|no|without|unlike|instead)\b`)
 )
 
@@ -205,6 +220,19 @@ func (s subject) byWarnings() (rating Rating) {
 		}
 	}
 	return rating
+}
+
+func (s subject) byRiskyNouns() Rating {
+	if len(s.name) == 0 {
+		return Rating{}
+	}
+	switch head := s.name[len(s.name)-1]; {
+	case removals[head]:
+		return Rating{Destructive, fmt.Sprintf("it has no verb, and is named for a %s", head), s.Name}
+	case consoles[head]:
+		return Rating{Execute, fmt.Sprintf("it has no verb, and is named for the %q that runs its input", head), s.Name}
+	}
+	return Rating{}
 }
 
 func (s subject) byNouns() Rating {

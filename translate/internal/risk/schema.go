@@ -19,6 +19,7 @@ var (
 // bySchema looks at what the caller gets to choose. class is what the tool has otherwise.
 func (s subject) bySchema(class Class) (rating Rating) {
 	names := s.Input.Names()
+	hasPayee := slices.ContainsFunc(names, func(name string) bool { return payees.first(nameWords(name)) != "" })
 	for _, name := range names {
 		parameter, _ := s.Input.Property(name)
 		lower, choices := strings.ToLower(name), parameter.Texts("enum")
@@ -40,7 +41,7 @@ func (s subject) bySchema(class Class) (rating Rating) {
 			lower == "code" && codeToRun.MatchString(strings.Join(parameter.Texts("description"), " ")):
 			rating = worst(rating, Rating{Execute, "it has a parameter that takes something to run", name})
 		}
-		if amountName.MatchString(name) && class != Read && slices.ContainsFunc(names, func(other string) bool { return payees.first(nameWords(other)) != "" }) {
+		if amountName.MatchString(name) && class != Read && hasPayee {
 			rating = worst(rating, Rating{Financial, "it takes an amount, and a payee or a currency", name})
 		}
 	}
