@@ -95,14 +95,17 @@ func ScanTools(r io.Reader, pin bool) (*Scan, error) {
 	}
 
 	policy := compose.Policy{Version: "1", Default: "deny", Tools: map[string]compose.Tool{}}
+	rules, treatments := map[string]compose.Policy{}, map[string]string{}
 	for _, tool := range s.listed {
-		rule, treatment, err := draft(byName[tool.Name], pin)
-		if warning := fmt.Sprintf("%.200q is left out, and so refused: %v", tool.Name, err); err != nil && !slices.Contains(s.Warnings, warning) {
-			s.Warnings = append(s.Warnings, warning)
+		if _, drafted := rules[tool.Name]; !drafted {
+			rule, treatment, err := draft(byName[tool.Name], pin)
+			if rules[tool.Name], treatments[tool.Name] = rule, treatment; err != nil {
+				s.Warnings = append(s.Warnings, fmt.Sprintf("%.200q is left out, and so refused: %v", tool.Name, err))
+			}
+			policy.Hide = append(policy.Hide, rule.Hide...)
+			maps.Copy(policy.Tools, rule.Tools)
 		}
-		policy.Hide = append(policy.Hide, rule.Hide...)
-		maps.Copy(policy.Tools, rule.Tools)
-		s.Tools = append(s.Tools, describe(tool, rule, treatment))
+		s.Tools = append(s.Tools, describe(tool, rules[tool.Name], treatments[tool.Name]))
 	}
 	slices.Sort(policy.Hide)
 	policy.Hide = slices.Compact(policy.Hide)

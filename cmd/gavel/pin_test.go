@@ -181,3 +181,13 @@ func refusesChanged(h *hosting, session []string) {
 		return result(id, tools(poisoned))
 	}, session...).is(200, "has changed since it was approved")
 }
+
+func TestTheProxyListsWithItsClientsCapabilities(t *testing.T) {
+	somePairings(t, func(p pairing) bool { return stdioClient(p) && commandServer(p) }, pinning(t, approved), func(w *wire) {
+		const capabilities = `"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}`
+		sent := request("1", "tools/call", `{"name":"t","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",`+capabilities+`}}`)
+		w.client.send(sent)
+		w.answersOwnList("…"+capabilities, tools(approved))
+		w.server.gets(sent)
+	})
+}
