@@ -44,12 +44,12 @@ func ResultOf(reply []byte) (jsonrpc.Object, error) {
 	return nil, &Refusal{envelope.ErrorCode(), cmp.Or(message, "the reply has no result")}
 }
 
-// Pages yields the tools of each page, and ends at an error. version is a modern revision as JSON, or nil for a legacy session.
-// meta, which may be nil, is that of a client's request. Its capabilities are passed on, since a server may list by them.
-func Pages(version jsontext.Value, meta jsonrpc.Object, newID func() jsonrpc.ID, ask func(request jsonrpc.Message, text []byte) (reply []byte, err error)) iter.Seq2[[]jsonrpc.Member, error] {
+// Pages yields the tools of each page, and ends at an error. It asks in the revision that meta names, which is none
+// for a legacy session, and with meta's capabilities, since a server may list by them.
+func Pages(meta jsonrpc.Object, newID func() jsonrpc.ID, ask func(request jsonrpc.Message, text []byte) (reply []byte, err error)) iter.Seq2[[]jsonrpc.Member, error] {
 	return func(yield func([]jsonrpc.Member, error) bool) {
 		var next params
-		if version != nil {
+		if version := meta.Get(jsonrpc.KeyVersion); version != nil {
 			next.Meta = map[string]jsontext.Value{jsonrpc.KeyVersion: version, keyCapabilities: jsontext.Value("{}")}
 			if capabilities := meta.Get(keyCapabilities); capabilities.Kind() == '{' && capabilities.IsValid() {
 				next.Meta[keyCapabilities] = capabilities

@@ -110,7 +110,7 @@ func (c *client) list() ([]byte, error) {
 
 	var definitions [][]byte
 	size := 0
-	for tools, err := range listing.Pages(version, nil, newID, c.ask) {
+	for tools, err := range listing.Pages(jsonrpc.Object{{Name: jsonrpc.KeyVersion, Value: version}}, newID, c.ask) {
 		if err != nil {
 			return nil, explain(refused, err)
 		}
