@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/console"
 	"github.com/gavel-mcp/gavel/pdp/internal/metrics"
 )
 
@@ -22,6 +23,15 @@ func (p *PDP) Handler() http.Handler {
 		_, _ = io.WriteString(w, "ok\n")
 	})
 	return mux
+}
+
+// Console returns the console's pages, which are served from the root of a host. They take a key of the
+// access file. Without one they take key, which is new for each handler, and signs in at /signin?key=KEY.
+// With edit, an admin may save changes to the policy files.
+//
+// They answer only for loopback and the host of [Options.ConsoleURL].
+func (p *PDP) Console(edit bool) (pages http.Handler, key string) {
+	return console.New(p.decisions, edit)
 }
 
 // unready ignores a store that is lost later: every replica would fail at once, and calls without limits do not need it.

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/gavel-mcp/gavel/pdp/internal/access"
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
@@ -26,11 +29,14 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/reload"
 	"github.com/gavel-mcp/gavel/pdp/internal/service"
 	"github.com/gavel-mcp/gavel/pdp/internal/store"
+	"github.com/gavel-mcp/gavel/pdp/internal/webhook"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
 const (
 	defaultMaxArguments = 16 << 20
+	defaultApprovalLife = 15 * time.Minute
+	maxApprovalLife     = 30 * 24 * time.Hour
 	logFileSize         = 16 << 20
 	logFilesKept        = 10
 )
@@ -40,7 +46,7 @@ type Options struct {
 	// Policy is the path of a policy file, or of a folder of NAME/policy.json. Each is reloaded when
 	// it changes. Without one, every call is refused, and the AdminService still works.
 	Policy string
-	// State is where totals, marks, blocks and decisions are kept: a folder, which is created if need be, or
+	// State is where totals, marks, blocks, approvals and decisions are kept: a folder, which is created if need be, or
 	// a redis:// or rediss:// URL. Any number of processes may share it. Required.
 	State string
 	// DecisionLog, if set, receives the decision log in place of LogFolder.
@@ -62,6 +68,15 @@ type Options struct {
 	StateTLS func() *tls.Config
 	// LogArguments puts in the decision log what [Replay] needs: each call's arguments, context and labels.
 	LogArguments bool
+
+	// ApprovalLife is how long a request for approval waits for its answer, and then how long the
+	// answer lasts. Zero means 15 minutes.
+	ApprovalLife time.Duration
+	// WebhookURL, if set, is sent a POST for each new request, which is signed with WebhookSecret and
+	// links to ConsoleURL. It needs both.
+	WebhookURL, WebhookSecret string
+	// ConsoleURL is where people reach [PDP.Console], such as "https://gavel.example.com".
+	ConsoleURL string
 }
 
 // PDP is a running decision service. It is safe for concurrent use.
@@ -79,6 +94,9 @@ type PDP struct {
 // until it answers.
 func Open(options Options) (*PDP, error) {
 	c := &service.Config{Logger: cmp.Or(options.Logger, slog.Default()), MaxArguments: cmp.Or(options.MaxArguments, defaultMaxArguments), LogArguments: options.LogArguments}
+	if err := prepareApprovals(c, options); err != nil {
+		return nil, err
+	}
 	if err := loadFiles(c, options); err != nil {
 		return nil, err
 	}
@@ -96,6 +114,11 @@ func Open(options Options) (*PDP, error) {
 	following.Go(func() { c.Policies.Follow(ctx) })
 	following.Go(func() { c.Blocks.Follow(ctx) })
 	following.Go(func() { c.History.Run(ctx) })
+	following.Go(func() { c.Catalog.Run(ctx) })
+	following.Go(func() { c.ExpireApprovals(ctx) })
+	if c.Webhook != nil {
+		following.Go(func() { c.Webhook.Run(ctx) })
+	}
 	if c.Access != nil {
 		following.Go(func() { c.Access.Follow(ctx) })
 	}
@@ -105,6 +128,29 @@ func Open(options Options) (*PDP, error) {
 		return closeState()
 	})
 	return p, nil
+}
+
+func prepareApprovals(c *service.Config, options Options) (err error) {
+	if c.ApprovalLife = cmp.Or(options.ApprovalLife, defaultApprovalLife); c.ApprovalLife < time.Second || c.ApprovalLife > maxApprovalLife {
+		return errors.New("an approval may last from a second to 30 days")
+	}
+	if options.ConsoleURL != "" {
+		if c.ConsoleURL, err = parseConsoleURL(options.ConsoleURL); err != nil {
+			return err
+		}
+	}
+	if options.WebhookURL != "" {
+		c.Webhook, err = webhook.New(options.WebhookURL, options.WebhookSecret, c.ConsoleURL, c.Logger)
+	}
+	return err
+}
+
+func parseConsoleURL(text string) (*url.URL, error) {
+	parsed, err := url.Parse(strings.TrimSuffix(strings.TrimSpace(text), "/"))
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" || *parsed != (url.URL{Scheme: parsed.Scheme, Host: parsed.Host}) {
+		return nil, errors.New("the console's URL must be like https://gavel.example.com, with no path")
+	}
+	return parsed, nil
 }
 
 func loadFiles(c *service.Config, options Options) (err error) {
@@ -127,6 +173,7 @@ func openState(c *service.Config, options Options) (closeState func() error, err
 		return nil, err
 	}
 	c.Totals, c.Blocks, c.History = counter.WithCache(c.Store, time.Now), block.NewCopy(c.Store, c.Logger), history.NewWriter(c.Store, c.Logger)
+	c.Catalog = catalog.NewWriter(c.Store, c.Logger)
 
 	folder := cmp.Or(options.LogFolder, c.StateFolder)
 	files := decisionlog.NewFiles(folder, logFileSize, logFilesKept)

@@ -19,6 +19,9 @@ type Options struct {
 	MaxServerMessage int
 	// DecisionTimeout is how long a call waits for its decision before it is refused. Zero means 10 s.
 	DecisionTimeout time.Duration
+	// ApprovalHold is how long a call waits for a person before the agent is told to repeat it. Zero
+	// means 50 s, since common clients give up at 60. Below zero, no call waits.
+	ApprovalHold time.Duration
 	// Logger is told of failures, refused messages and where a gateway listens. Nil means [slog.Default].
 	Logger *slog.Logger
 }
@@ -34,6 +37,7 @@ func New(decisions gavelv1.DecisionServiceClient, options Options) *Proxy {
 	options.MaxClientMessage = cmp.Or(options.MaxClientMessage, 16<<20)
 	options.MaxServerMessage = cmp.Or(options.MaxServerMessage, 64<<20)
 	options.DecisionTimeout = cmp.Or(options.DecisionTimeout, 10*time.Second)
+	options.ApprovalHold = max(0, cmp.Or(options.ApprovalHold, 50*time.Second))
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	return &Proxy{decisions, options}
 }
@@ -44,6 +48,7 @@ func (p *Proxy) config() relay.Config {
 		Server:           p.options.Server,
 		Grant:            p.options.Grant,
 		Timeout:          p.options.DecisionTimeout,
+		Hold:             p.options.ApprovalHold,
 		MaxClientMessage: p.options.MaxClientMessage,
 		MaxServerMessage: p.options.MaxServerMessage,
 		Logger:           p.options.Logger,

@@ -55,6 +55,7 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, ser
 	case <-serverDone:
 		wanted = true
 	}
+	conversation.Guard().EndHolds()
 	status, signalled := process.Stop(ctx, serverDone)
 	cause := fmt.Sprintf("exited with status %d", status)
 	if signalled {
@@ -92,6 +93,7 @@ func (p *Proxy) ServeStdioRemote(ctx context.Context, in io.Reader, out io.Write
 	case <-b.Running.Done():
 		cause, err = "ended the session", context.Cause(b.Running)
 	}
+	guard.EndHolds()
 	b.Stop()
 	waitOrLeave(ctx, func() {
 		b.Wait()

@@ -7,15 +7,16 @@ decision := decide(data.gavel.tools[input.tool]) if input.tool in listed
 
 decision := decide(unlisted) if not input.tool in listed
 
-# Hiding comes before a tool's own verdict, and the limits of all_tools after it.
+# Hiding comes before a tool's own verdict, and the limits of all_tools and the approvals after it.
 decide(verdict) := lib.refusal("hidden", "(hidden)", "This tool is not available.") if {
 	concealed
 } else := lib.refusal("pin_mismatch", lib.rule(["pin"]), lib.unpinned) if {
 	differs_from_pin
 } else := with_rego(verdict) if {
 	has_rego
-} else := {"effect": "allow", "limits": array.concat(verdict.limits, all_tools_limits)} if {
+} else := lib.last_step(allowed, object.get(verdict, "approvals", [])) if {
 	verdict.effect == "allow"
+	allowed := {"effect": "allow", "limits": array.concat(verdict.limits, all_tools_limits)}
 } else := verdict
 
 unlisted := lib.verdict([], []) if {

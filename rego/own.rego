@@ -7,7 +7,7 @@ default has_rego := false
 default rego_keys := []
 
 # What with_rego adds to a tool's verdict, each at its place in the order: the check of the keys that
-# the rules read, deny, limits and marks. Gavel checks the shape of the last two as it counts them.
+# the rules read, deny, limits, marks and require_approval. Gavel checks the shape of limits and marks.
 with_rego(verdict) := verdict if {
 	verdict.reason in {"default_deny", "action_deny", "invalid_arguments", "rego_failed"}
 } else := refusal if {
@@ -19,12 +19,18 @@ with_rego(verdict) := verdict if {
 	refusal := lib.denial(data.gavel.rules.deny)
 } else := verdict if {
 	verdict.effect == "deny"
-} else := {
-	"effect": "allow",
-	"limits": array.concat(verdict.limits, all_tools_limits),
-	"rego_limits": rego_limits,
-	"marks": rego_marks,
+} else := lib.last_step(allowed, array.concat(object.get(verdict, "approvals", []), rego_approvals)) if {
+	allowed := {
+		"effect": "allow",
+		"limits": array.concat(verdict.limits, all_tools_limits),
+		"rego_limits": rego_limits,
+		"marks": rego_marks,
+	}
 }
+
+default rego_approvals := []
+
+rego_approvals := [lib.asking(data.gavel.rules.require_approval)]
 
 default rego_limits := set()
 
@@ -48,6 +54,13 @@ lib.denial(messages) := lib.malformed("deny", "a set of strings") if {
 } else := lib.refusal("rego_deny", "/rego/deny", message) if {
 	count(messages) > 0
 	message := lib.text_or(substring(concat(" ", messages), 0, 2000), "The policy refuses this call.")
+}
+
+lib.asking(messages) := lib.malformed("require_approval", "a set of strings") if {
+	not lib.is_set_of_strings(messages)
+} else := lib.approval("/rego/require_approval", message) if {
+	count(messages) > 0
+	message := lib.text_or(substring(concat(" ", messages), 0, 2000), "The policy asks a person to approve this call.")
 }
 
 lib.is_set_of_strings(value) if {

@@ -12,6 +12,8 @@ var (
 	own string
 	//go:embed verdicts.rego
 	verdicts string
+	//go:embed approvals.rego
+	approvals string
 	//go:embed conditions.rego
 	conditions string
 	//go:embed arguments.rego
@@ -28,7 +30,7 @@ var (
 // compiled policy.
 func Library() string {
 	var rules strings.Builder
-	for _, file := range []string{order, own, verdicts, conditions, arguments, paths, public, wording} {
+	for _, file := range []string{order, own, verdicts, approvals, conditions, arguments, paths, public, wording} {
 		rules.WriteString(strings.TrimPrefix(file, "package gavel\n"))
 	}
 	return rules.String()

@@ -30,6 +30,8 @@ type Call struct {
 	Outcome string
 	// Digest, unless empty, is that of the tool's definition.
 	Digest string
+	// Approved is set if a person approves the call, should it need that.
+	Approved bool
 }
 
 // ParseCases reads a case file, which docs/testing.md describes. Its errors are as those of [Parse].

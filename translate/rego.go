@@ -47,12 +47,13 @@ func (p *Policy) Sources() *Sources {
 
 // Rule is one rule of a policy's JSON, for explaining a decision.
 type Rule struct {
-	// Field is such as "deny_if", and Place such as "/tools/refund/deny_if/0". A tool's own entry has the field "tools".
+	// Field is such as "deny_if", and Place such as "/tools/refund/deny_if/0". A tool's own entry has the field "tools",
+	// and an action of require_approval the field "require_approval".
 	Field, Place string
 	Line         int
 	// Term is to be evaluated in the package of [Policy.Module]. It gives:
 	//   - for hide, whether the entry matches the tool; for default, "allow" or "deny";
-	//   - for require and deny_if, {"refusal": null or one, "conditions": [{"spec", "values", "outcomes"}]};
+	//   - for require, deny_if and require_approval_if, {"refusal": null or one, "conditions": [{"spec", "values", "outcomes"}]};
 	//   - for limits, the limit as a decision has it, with "increment_from" in place of amounts that are arguments;
 	//   - for log_args, {PATH: value}; and otherwise true.
 	Term *ast.Term

@@ -119,7 +119,7 @@ func draft(namesakes []audit.Tool, pin bool) (rule compose.Policy, treatment str
 	var rules compose.Tool
 	switch perMinute := tool.Profile().PerMinute; {
 	case tool.Class == risk.Financial:
-		rules.DenyIf, treatment = []compose.Predicate{{OnDeny: "Requires human approval."}}, "refuse"
+		rules.Action, treatment = "require_approval", "approval"
 	case perMinute > 0:
 		rules.Limits = []compose.Limit{{Counter: tool.Name + "_rate", Window: "minute", Max: int64(perMinute), Scope: "grant"}}
 		treatment = fmt.Sprintf("%d a minute", perMinute)

@@ -45,7 +45,7 @@ func TestSchemaHasTheParsersVocabulary(t *testing.T) {
 		same(name+", required", root.Definitions[name].Required, shape.Required)
 	}
 	for name, words := range map[string][]string{
-		"effect": grammar.Effects, "scope": grammar.Scopes, "window_name": grammar.Windows, "op": grammar.Operators, "mode": grammar.Modes,
+		"effect": grammar.Effects, "action": grammar.Actions, "scope": grammar.Scopes, "window_name": grammar.Windows, "op": grammar.Operators, "mode": grammar.Modes,
 	} {
 		same(name, root.Definitions[name].Enum, words)
 	}

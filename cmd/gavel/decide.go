@@ -19,7 +19,7 @@ func decideCommand() *cobra.Command {
 		Use:   "decide (--policy PATH | --pdp ADDRESS) TOOL [ARGS_JSON]",
 		Short: "Show what the policy answers to one call",
 		Long: `Decide judges one call, and runs no tool. It charges and logs nothing unless --charge is given.
-The exit status is 0 if the call is allowed and 1 if it is refused.`,
+The exit status is 0 if the call is allowed and 1 if it is refused or needs an approval.`,
 		Example: `  gavel decide --policy policy.json list_customers
   gavel decide --policy policy.json --explain create_refund '{"amount": 120, "reason": "damaged"}'
   gavel decide --pdp 127.0.0.1:9470 --server stripe --grant ci --charge --json create_refund '{"amount": 5}'`,
@@ -75,6 +75,9 @@ func printDecision(out io.Writer, request *gavelv1.DecideRequest, decision *gave
 	}
 	if decision.GetRule() != "" {
 		rows = append(rows, []string{"  rule", decision.GetRule()}, []string{"  message", decision.GetMessage()})
+	}
+	if id := decision.GetApprovalId(); id != "" {
+		rows = append(rows, []string{"  request", id})
 	}
 	if wait := decision.GetRetryAfter(); wait != nil {
 		rows = append(rows, []string{"  retry", fmt.Sprintf("in %.0f s", math.Ceil(wait.AsDuration().Seconds()))})

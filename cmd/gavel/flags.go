@@ -16,7 +16,8 @@ const envPrefix = "GAVEL_"
 
 // overriddenBy names, for a flag, those whose use on the command line silences its variable.
 var overriddenBy = map[string][]string{
-	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "log-arguments": {"pdp"}, "pdp": {"policy", "state", "access"},
+	"policy": {"pdp"}, "state": {"pdp"}, "access": {"pdp"}, "log-arguments": {"pdp"}, "approval-life": {"pdp"}, "webhook": {"pdp"}, "console-url": {"pdp"},
+	"pdp":     {"policy", "state", "access"},
 	"counter": {"all"}, "server": {"all", "config"}, "grant": {"all"},
 	"tools": {"upstream"}, "upstream": {"config", "tools"}, "config": {"upstream"}, "header": {"config"},
 }

@@ -22,7 +22,8 @@ func addKeyCommand() *cobra.Command {
 		Use:   "add NAME --role ROLE",
 		Short: "Add a key, and print its token once",
 		Long: `Add makes a credential for the decision service itself, to be given in GAVEL_TOKEN. A gateway key
-decides calls as any grant. A viewer or approver key reads totals, blocks and the log. An admin key
+decides calls as any grant. A viewer key reads totals, blocks and the log, and an approver key also
+answers requests for approval. An admin key
 does all that, and also blocks and resets.`,
 	}
 	var key pdp.Credential

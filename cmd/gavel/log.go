@@ -34,7 +34,7 @@ func logCommand() *cobra.Command {
 	flags.StringVar(&request.Server, "server", "", "only calls to the server of this `name`")
 	flags.StringVar(&request.Grant, "grant", "", "only calls by the caller of this `name`")
 	flags.StringVar(&request.Tool, "tool", "", "only calls of the tool of this `name`")
-	flags.StringVar(&request.Effect, "effect", "", "only this `effect`: allow, deny or limit")
+	flags.StringVar(&request.Effect, "effect", "", "only this `effect`: allow, deny, limit or approval")
 	flags.BoolVar(&request.Shadow, "shadow", false, "only policies in shadow mode; --effect is then what they would have answered")
 	flags.Uint32VarP(&request.Limit, "limit", "n", 50, "the `number` of decisions to show")
 	follow := flags.BoolP("follow", "f", false, "go on to show decisions as they are made")
@@ -91,10 +91,18 @@ func logRow(entry string) (id string, row []string, err error) {
 		Time                                           time.Time
 		ID, Effect, Grant, Server, Tool, Outcome, Rule string
 		Shadow                                         string `json:"shadow_effect"`
+		State                                          string `json:"approval_state"`
+		By                                             string `json:"decided_by"`
 	}
 	err = json.Unmarshal([]byte(entry), &d, json.MatchCaseInsensitiveNames(true))
 	if d.Shadow != "" {
 		d.Effect = "shadow:" + d.Shadow
+	}
+	if d.Effect == "approval" {
+		d.Outcome = d.State
+	}
+	if d.By != "" {
+		d.Rule = strings.TrimSpace(d.Rule + " decided by " + d.By)
 	}
 	return d.ID, []string{timestamp(d.Time), d.Effect, d.Grant, d.Server, d.Tool, d.Outcome, d.Rule}, err
 }

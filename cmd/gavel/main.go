@@ -69,7 +69,7 @@ Exit status: 0 good, 1 the answer is no (invalid, refused, tests failed), 2 coul
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		proxyCommand(), serveCommand(), decideCommand(), validateCommand(), compileCommand(), testCommand(), replayCommand(), scanCommand(), importCommand(),
-		countersCommand(), marksCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
+		approvalsCommand(), consoleCommand(), countersCommand(), marksCommand(), logCommand(), blockCommand(), unblockCommand(), grantCommand(), keyCommand(), versionCommand(),
 	)
 	return root
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -19,14 +20,19 @@ import (
 	"github.com/gavel-mcp/gavel/translate"
 )
 
+// isVisible is false for what a terminal acts on, and for what it shows as nothing or as a plain space.
+func isVisible(r rune) bool {
+	return unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) && r != '\u2800'
+}
+
 // printable escapes what a terminal would act on. Agents and servers choose much of what is printed.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if strconv.IsGraphic(r) {
+		if isVisible(r) {
 			out.WriteRune(r)
 		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
 	}
 	return out.String()
@@ -54,7 +60,7 @@ func printJSON[T any](out io.Writer, value T) error {
 	}
 	var safe []byte
 	for _, r := range string(encoded) + "\n" {
-		if r == '\n' || strconv.IsGraphic(r) {
+		if r == '\n' || isVisible(r) {
 			safe = utf8.AppendRune(safe, r)
 			continue
 		}

@@ -24,8 +24,8 @@ func proxyCommand() *cobra.Command {
 client's configuration file. Clients reach it on standard input and output or, with --listen, over
 HTTP at /mcp (at /mcp/NAME with --config).
 
-Each tool call is allowed, refused or limited as the policy says, and hidden tools are left out
-of tool lists. An edit to the policy applies within a second.
+Each tool call is allowed, refused, limited or held for approval as the policy says, and hidden
+tools are left out of tool lists. An edit to the policy applies within a second.
 
 With --access, or with --pdp and a gateway key in GAVEL_TOKEN, each HTTP request must show a
 grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
@@ -50,6 +50,7 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 	front.flags(flags)
 	flags.StringVar(&options.Grant, "grant", "", "the caller's `name` in totals and the log (default: the grant of the token, or else local)")
 	flags.DurationVar(&options.DecisionTimeout, "decision-timeout", 10*time.Second, "refuse a call that has no decision after this long")
+	hold := flags.Duration("approval-hold", 50*time.Second, "how long a call waits for a person before the agent is told to repeat it")
 	flags.Var(&maxServer, "max-server-message", "withhold a larger message from the server")
 	maxClient, given := maxClientMessageFlag(cmd), contextFlag(cmd)
 
@@ -62,6 +63,8 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 			return errors.New("with --pdp, name the server with --server, so that its proxies agree on its totals")
 		case options.DecisionTimeout <= 0:
 			return errors.New("--decision-timeout must be above zero")
+		case *hold < 0:
+			return errors.New("--approval-hold cannot be below zero")
 		case servers.config != "":
 			front.address = cmp.Or(front.address, defaultGateway)
 		case len(command) > 0 && front.address != "" && !flags.Changed("listen") && hasStdioClient():
@@ -73,7 +76,7 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 		if err := front.check(); err != nil {
 			return err
 		}
-		options.Server = routes[0].Server
+		options.Server, options.ApprovalHold = routes[0].Server, cmp.Or(*hold, -1)
 		options.MaxClientMessage, options.MaxServerMessage = int(*maxClient), int(maxServer)
 		service.MaxArguments = options.MaxClientMessage
 

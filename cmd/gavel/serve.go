@@ -2,14 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,10 +14,7 @@ import (
 	"github.com/gavel-mcp/gavel/pdp"
 )
 
-const (
-	defaultListen = "127.0.0.1:9470"
-	probeTime     = 30 * time.Second
-)
+const defaultListen = "127.0.0.1:9470"
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -43,7 +37,8 @@ needs --access and TLS. An edit to a policy, the access file or a certificate ap
 	flags := cmd.Flags()
 	serverFlags(flags, &files)
 	listen := flags.String("listen", defaultListen, "the `address` for gRPC")
-	monitor := flags.String("http", "", "serve /metrics, /healthz and /readyz at this `address`, without TLS or credentials")
+	monitor := flags.String("http", "", "serve the console, /metrics, /healthz and /readyz at this `address`, without TLS")
+	edit := flags.Bool("edit", false, "let the console save changes to this replica's policy files")
 	insecure := flags.Bool("insecure", false, "listen beyond loopback without --access or without TLS")
 	logTo := flags.String("decision-log", "state", "`where` each decision is written before it is answered: state, stdout, or a folder's path with a /")
 	maxClient := maxClientMessageFlag(cmd)
@@ -52,6 +47,8 @@ needs --access and TLS. An edit to a policy, the access file or a certificate ap
 		switch {
 		case service.Policy == "":
 			return errors.New("give a policy with --policy PATH")
+		case *edit && *monitor == "":
+			return errors.New("--edit is for the console, which needs --http")
 		case *logTo == "stdout":
 			service.DecisionLog = cmd.OutOrStdout()
 		case strings.ContainsAny(*logTo, `/\`):
@@ -81,13 +78,29 @@ needs --access and TLS. An edit to a policy, the access file or a certificate ap
 		defer stop()
 		hangups := catchHangups()
 		defer startTracing(ctx, "gavel-pdp")()
+		var web *website
+		if *monitor != "" {
+			if web, err = listenForConsole(*monitor, &service); err != nil {
+				return fmt.Errorf("--http: %w", err)
+			}
+			defer web.Close()
+		}
 		decisions, err := service.open()
 		if err != nil {
 			return err
 		}
 		defer func() { err = cmp.Or(err, decisions.Close()) }()
 		go reloadOn(ctx, hangups, decisions.Reload)
-		return serve(ctx, decisions, *listen, *monitor, slog.Group("", "policy", service.Policy, "state", service.place(), "tls", source != nil, "tokens", service.Access != ""))
+		if web != nil {
+			slog.Info("monitoring", "http", web.Addr().String(), "paths", "/metrics,/healthz,/readyz")
+			defer web.serve(decisions, *edit, cmd.ErrOrStderr())()
+		}
+		listener, err := net.Listen("tcp", *listen)
+		if err != nil {
+			return err
+		}
+		slog.Info("listening", "address", listener.Addr().String(), "policy", service.Policy, "state", service.place(), "tls", source != nil, "tokens", service.Access != "")
+		return decisions.Serve(ctx, listener)
 	}
 	return cmd
 }
@@ -113,27 +126,4 @@ func checkExposure(address string, options pdp.Options, insecure bool) error {
 		return fmt.Errorf("--listen %q is not a loopback address, so it needs %s. If something else guards it, add --insecure", address, needs)
 	}
 	return nil
-}
-
-func serve(ctx context.Context, decisions *pdp.PDP, address, monitorAddress string, settings slog.Attr) error {
-	if monitorAddress != "" {
-		listener, err := net.Listen("tcp", monitorAddress)
-		if err != nil {
-			return fmt.Errorf("--http: %w", err)
-		}
-		monitor := &http.Server{Handler: decisions.Handler(), ReadTimeout: probeTime, WriteTimeout: probeTime}
-		defer monitor.Close()
-		slog.Info("monitoring", "http", listener.Addr().String(), "paths", "/metrics,/healthz,/readyz")
-		go func() {
-			if err := monitor.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-				slog.Error("--http has stopped", "cause", err)
-			}
-		}()
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return err
-	}
-	slog.Info("listening", "address", listener.Addr().String(), settings)
-	return decisions.Serve(ctx, listener)
 }

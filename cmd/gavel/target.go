@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,13 +30,20 @@ func (t *target) embeddedFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&t.Policy, "policy", "", "the `path` of a policy file, or of a folder of NAME/policy.json")
 	flags.StringVar(&t.Access, "access", "", "the `file` of grants and keys")
-	flags.StringVar(&t.State, "state", "", "a `folder` or a redis:// URL for totals, marks, blocks and decisions (default: gavel in the user's state folder)")
+	flags.StringVar(&t.State, "state", "", "a `folder` or a redis:// URL for totals, marks, blocks, approvals and decisions (default: gavel in the user's state folder)")
 	clientFlags(flags, &t.stateFiles, "state", "a rediss:// state")
 }
 
 // decidingFlags are for commands that log decisions.
 func (t *target) decidingFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&t.LogArguments, "log-arguments", false, "log each call's arguments, context and labels, for \"gavel replay\"; they may hold secrets")
+	cmd.Flags().DurationVar(&t.ApprovalLife, "approval-life", 0, "how long a request for approval waits, and then how long its answer lasts (default 15m)")
+	cmd.Flags().StringVar(&t.WebhookURL, "webhook", "", "announce requests for approval at this `URL`, signed with "+webhookSecretVariable)
+	t.consoleURLFlag(cmd)
+}
+
+func (t *target) consoleURLFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&t.ConsoleURL, "console-url", "", "the `URL` at which people reach the console, if it is not on loopback")
 }
 
 func (t *target) flags(cmd *cobra.Command) {
@@ -83,14 +91,28 @@ func (t *target) connect() (connection, error) {
 	if t.Policy == "" && t.addresses == "" {
 		return connection{}, errors.New("give a policy with --policy PATH, or a running service with --pdp ADDRESS")
 	}
+	if t.WebhookURL != "" {
+		t.ConsoleURL = cmp.Or(t.ConsoleURL, "http://"+defaultConsole)
+	}
 	return t.reach()
 }
 
 // connectToState is for commands that use only what has been stored. They read no policy and no access
 // file, so that a broken one cannot stand in the way of a block.
 func (t *target) connectToState() (connection, error) {
+	if t.addresses == "" {
+		t.Access = ""
+	}
+	return t.connectAsCaller()
+}
+
+// connectAsCaller is connectToState, and has any token checked against the access file.
+func (t *target) connectAsCaller() (connection, error) {
 	if t.addresses != "" {
 		return t.reach()
+	}
+	if ownToken() == "" {
+		t.Access = ""
 	}
 	if t.State != "" && !isURL(t.State) {
 		dir, err := locateState(t.State)
@@ -101,7 +123,7 @@ func (t *target) connectToState() (connection, error) {
 			return connection{}, fmt.Errorf("there is no state to read: %w", err)
 		}
 	}
-	t.Policy, t.Access = "", ""
+	t.Policy = ""
 	return t.reach()
 }
 
@@ -119,6 +141,9 @@ func (t *target) reach() (connection, error) {
 	}
 	if t.Policy != "" || t.State != "" || t.Access != "" {
 		return connection{}, errors.New("the service at --pdp has its own policy, access file and state; leave out --policy, --access and --state")
+	}
+	if t.ApprovalLife != 0 || t.WebhookURL != "" {
+		return connection{}, errors.New(`the service at --pdp keeps the approvals; give --approval-life and --webhook to "gavel serve"`)
 	}
 	if t.LogArguments {
 		return connection{}, errors.New(`the service at --pdp writes the log; give --log-arguments to "gavel serve"`)
@@ -139,6 +164,7 @@ func (t *target) open() (embedded *pdp.PDP, err error) {
 			return nil, err
 		}
 	}
+	t.WebhookSecret = strings.TrimSpace(os.Getenv(webhookSecretVariable))
 	embedded, err = pdp.Open(t.Options)
 	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(missing.Path) {
 		here, _ := os.Getwd()

@@ -10,6 +10,8 @@ import (
 // tokenVariable has no flag, which would show the token in the process list.
 const tokenVariable = envPrefix + "TOKEN"
 
+const webhookSecretVariable = envPrefix + "WEBHOOK_SECRET"
+
 func ownToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
 
 // madeToken matches what "gavel grant" and "gavel key" print.

@@ -24,7 +24,7 @@ const (
 var (
 	// once has the RPCs of which a repeat could undo what came between. A Decide that is repeated may
 	// be charged twice, which never lets a limit be exceeded.
-	once = []string{gavelv1.AdminService_ResetCounters_FullMethodName, gavelv1.AdminService_Unblock_FullMethodName, gavelv1.AdminService_ClearMarks_FullMethodName}
+	once = []string{gavelv1.AdminService_ResetCounters_FullMethodName, gavelv1.AdminService_Unblock_FullMethodName, gavelv1.AdminService_ClearMarks_FullMethodName, gavelv1.AdminService_AnswerApproval_FullMethodName}
 	// slow has those that may need all their time.
 	slow = []string{gavelv1.AdminService_ListCounters_FullMethodName, gavelv1.AdminService_ListDecisions_FullMethodName, gavelv1.AdminService_ListMarks_FullMethodName}
 
@@ -71,7 +71,7 @@ func (r *retrier) unary(ctx context.Context, method string, request, response an
 			impatient = false
 		case code == codes.Unavailable && len(j.tried) > picks:
 			avoidLast(avoidFailing)
-		case err == nil && (isUnavailable(decision) && j.untried || decision.GetBlocksStale() && len(decision.GetLimits())+len(decision.GetMarks()) == 0 && j.promising):
+		case err == nil && (isUnavailable(decision) && j.untried || decision.GetBlocksStale() && len(decision.GetLimits())+len(decision.GetMarks())+len(decision.GetApprovalId()) == 0 && j.promising):
 			// Only this replica's way to the store may be broken. One more opinion settles that.
 			avoidLast(avoidFailing)
 			if second := new(gavelv1.DecideResponse); invoke(ctx, method, request, second, conn, options...) == nil && !isUnavailable(second) {

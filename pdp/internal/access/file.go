@@ -1,7 +1,6 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/reload"
+	"github.com/gavel-mcp/gavel/pdp/internal/replace"
 )
 
 const (
@@ -90,7 +90,7 @@ func update(path string, create bool, change func(root *hujson.Object, table *Ta
 	if _, err := parse(path, text); err != nil {
 		return err
 	}
-	return replace(target, text)
+	return replace.File(target, text, nil)
 }
 
 // lock keeps two edits from starting with the same text, when one would be lost.
@@ -102,25 +102,4 @@ func lock(path string) (unlock func(), err error) {
 		return nil, fmt.Errorf("locking %s: %w", path, err)
 	}
 	return func() { _ = file.Unlock() }, nil // The lock ends with the process anyway.
-}
-
-// replace shows readers the old text or the new, whatever happens meanwhile.
-func replace(path string, text []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }() // After the rename there is nothing to remove.
-	if old, statErr := os.Stat(path); statErr == nil {
-		// A service that could no longer read the file would never see a revocation.
-		err = cmp.Or(keepOwner(file, old), file.Chmod(old.Mode().Perm()))
-	}
-	_, writeErr := file.Write(text)
-	if err := cmp.Or(err, writeErr, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return syncFolder(filepath.Dir(path))
 }

@@ -41,17 +41,17 @@ func WithCache(store Store, now func() time.Time) Store {
 	return &cache{Store: store, now: now, totals: totals}
 }
 
-func (c *cache) Charge(ctx context.Context, charges []Charge, marking Marking, receipt string) (Result, error) {
+func (c *cache) Charge(ctx context.Context, bill Bill) (Result, error) {
 	c.mu.Lock()
-	refusal, known := c.recall(charges)
+	refusal, known := c.recall(bill.Charges)
 	decreases := c.decreases
 	c.mu.Unlock()
-	if known && !marking.Assumes {
+	if known && !bill.Marking.Assumes && bill.Approval == "" {
 		return refusal, nil
 	}
 
 	asked := c.now()
-	result, err := c.Store.Charge(ctx, charges, marking, receipt)
+	result, err := c.Store.Charge(ctx, bill)
 	at := c.now()
 	if !result.Now.Before(asked) && result.Now.Before(at) {
 		at = result.Now // The two clocks agree, as far as can be told.
@@ -60,7 +60,7 @@ func (c *cache) Charge(ctx context.Context, charges []Charge, marking Marking, r
 	defer c.mu.Unlock()
 	if err == nil && decreases == c.decreases {
 		for i, total := range result.Totals {
-			c.totals.Add(charges[i].Key, sighting{total, at, result.Now})
+			c.totals.Add(bill.Charges[i].Key, sighting{total, at, result.Now})
 		}
 	}
 	return result, err

@@ -29,16 +29,6 @@ type Marking struct {
 // Idle reports whether a store may leave the marks unread.
 func (m Marking) Idle() bool { return !m.Assumes && len(m.Set) == 0 }
 
-// Hindrance is why marks stop a charge. The numbers are in charge.lua too.
-type Hindrance int
-
-// The hindrances.
-const (
-	// MarksChanged means that the call has to be judged again.
-	MarksChanged Hindrance = 1
-	TooManyMarks Hindrance = 2
-)
-
 // Against returns any hindrance for a bearer with these marks, which are sorted.
 func (m Marking) Against(carried []string) Hindrance {
 	count := len(carried)

@@ -8,20 +8,24 @@ import (
 )
 
 // Key names a total, apart from its window in time. Fields that the scope does not use are empty.
+// The decision log has it as JSON.
 type Key struct {
-	Counter string
-	Scope   string
-	Window  Window
+	Counter string `json:"counter"`
+	Scope   string `json:"scope"`
+	Window  Window `json:"window"`
 	Owner
 	// Split is the key of a Rego limit.
-	Split string
+	Split string `json:"key,omitempty"`
 	// Shadow is set for the totals of policies in shadow mode.
-	Shadow bool
+	Shadow bool `json:"shadow,omitzero"`
 }
 
 // Owner is whose calls a total counts.
 type Owner struct {
-	Policy, Server, Grant, Session string
+	Policy  string `json:"policy,omitempty"`
+	Server  string `json:"server,omitempty"`
+	Grant   string `json:"grant,omitempty"`
+	Session string `json:"session,omitempty"`
 }
 
 // Within returns the part of the owner that a scope tells apart.
@@ -49,6 +53,27 @@ type Charge struct {
 
 // Fits reports whether the charge can be added to total.
 func (c Charge) Fits(total Amount) bool { return total+c.Amount <= c.Max }
+
+// Bill is all that one call changes.
+type Bill struct {
+	// Charges have distinct keys.
+	Charges []Charge
+	Marking Marking
+	// Approval, unless empty, is the id of an approved request, which the call uses up.
+	Approval string
+	// Receipt must be new, and names the record of any charges. With none, the bill is a dry run.
+	Receipt string
+}
+
+// Hindrance is what stops a bill, apart from a limit. The numbers are in charge.lua too.
+type Hindrance int
+
+// The hindrances. After MarksChanged or ApprovalGone, the call has to be judged again.
+const (
+	MarksChanged Hindrance = 1
+	TooManyMarks Hindrance = 2
+	ApprovalGone Hindrance = 3
+)
 
 // Total is the state of a key's current window.
 type Total struct {
@@ -100,12 +125,14 @@ type Settled struct {
 // Filter selects the totals that match each field that is not empty.
 type Filter struct {
 	Counter, Server, Grant, Split string
+	// Only is one total.
+	Only Key
 }
 
 // Selects reports whether the filter matches key.
 func (f Filter) Selects(key Key) bool {
 	return cmp.Or(f.Counter, key.Counter) == key.Counter && cmp.Or(f.Server, key.Server) == key.Server &&
-		cmp.Or(f.Grant, key.Grant) == key.Grant && cmp.Or(f.Split, key.Split) == key.Split
+		cmp.Or(f.Grant, key.Grant) == key.Grant && cmp.Or(f.Split, key.Split) == key.Split && cmp.Or(f.Only, key) == key
 }
 
 // Entry is a total as an operator sees it.
@@ -124,9 +151,8 @@ type Removal struct {
 
 // Store keeps totals and marks for any number of processes.
 type Store interface {
-	// Charge makes all the charges, whose keys are distinct, and sets the marks, or does none of that.
-	// It keeps a record of any charges under receipt, which must be new. With no receipt it is a dry run.
-	Charge(ctx context.Context, charges []Charge, marking Marking, receipt string) (Result, error)
+	// Charge makes all the charges, sets the marks and spends the approval, or does none of that.
+	Charge(ctx context.Context, bill Bill) (Result, error)
 	// Settle gives charges back to the very totals that took them, unless those have ended or been
 	// reset. It removes each receipt in the same step, so it is safe to repeat.
 	Settle(ctx context.Context, settlements []Settlement) ([]Settled, error)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
 
 const (
@@ -29,6 +31,8 @@ const (
 	TypeReset    = "reset"
 	TypeClear    = "clear"
 	TypeLate     = "late"
+	TypeApproval = "approval"
+	TypePolicy   = "policy"
 )
 
 // What a decision may have withheld, besides the paths of log_args.
@@ -91,6 +95,7 @@ type Decision struct {
 	// Key names the key that asked, and Replica the process that answered.
 	Key     string `json:"key,omitempty"`
 	Replica string `json:"replica,omitempty"`
+	Answer
 	// Ending is never written on this line; a reader joins it from the outcome's.
 	Ending
 }
@@ -104,11 +109,20 @@ func (d Decision) HasAllNames() bool {
 
 // Filter is what an operator has reset or cleared: all that matches each field that is set.
 type Filter struct {
-	Counter string `json:"counter,omitempty"`
-	Server  string `json:"server,omitempty"`
-	Grant   string `json:"grant,omitempty"`
-	Key     string `json:"key,omitempty"`
-	Mark    string `json:"mark,omitempty"`
+	Counter string      `json:"counter,omitempty"`
+	Server  string      `json:"server,omitempty"`
+	Grant   string      `json:"grant,omitempty"`
+	Key     string      `json:"key,omitempty"`
+	Mark    string      `json:"mark,omitempty"`
+	Total   counter.Key `json:"total,omitzero"`
+}
+
+// Answer is a request for approval, and what has become of it.
+type Answer struct {
+	ApprovalID     string `json:"approval_id,omitempty"`
+	ApprovalState  string `json:"approval_state,omitempty"`
+	DecidedBy      string `json:"decided_by,omitempty"`
+	ApprovalReason string `json:"approval_reason,omitempty"`
 }
 
 // Ending is how an allowed call ended.
@@ -157,22 +171,6 @@ func Marshal(d Decision) ([]byte, error) {
 		return line, err
 	}
 	return append(line[:1:1], bytes.ReplaceAll(line[1:], lineStart, []byte(`{"\u0076":`))...), nil
-}
-
-// Removed records that the key of this name, if any, has reset totals or cleared marks, between two of the store's times.
-func (l *Log) Removed(lineType string, filter Filter, key string, from, until time.Time) error {
-	header := NewHeader("", time.Now().UTC(), from)
-	header.Version, header.Type = formatVersion, lineType
-	line, err := json.Marshal(struct {
-		Header
-		Filter         Filter `json:"filter"`
-		Key            string `json:"key,omitempty"`
-		DurationMicros int64  `json:"duration_us,omitzero"`
-	}{header, filter, key, until.Sub(from).Microseconds()}, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return err
-	}
-	return l.write(append(line, '\n'))
 }
 
 // Ended records outcomes.

@@ -41,9 +41,9 @@ func InFolder(dir string) iter.Seq2[[]byte, error] {
 }
 
 // Newest returns up to limit of the newest decisions that match, oldest first, each joined with its
-// outcome. It takes a log in pieces, newest first, and counts the damaged lines that it passed over.
+// outcome or, if it asked for an approval, with the answer. It takes a log in pieces, newest first, and counts the damaged lines that it passed over.
 func Newest(pieces iter.Seq2[[]byte, error], limit int, match func(Decision) bool) (decisions []Decision, damaged int, err error) {
-	r := reader{match: match, limit: limit, endings: map[string]Ending{}, places: map[string]int{}}
+	r := reader{match: match, limit: limit, endings: map[string]Ending{}, places: map[string]int{}, answers: map[string]Answer{}}
 	for piece, err := range pieces {
 		if err == nil {
 			err = r.readBackwards(piece)
@@ -56,6 +56,11 @@ func Newest(pieces iter.Seq2[[]byte, error], limit int, match func(Decision) boo
 		}
 	}
 	slices.Reverse(r.found)
+	for i, d := range r.found {
+		if answer, known := r.answers[d.ApprovalID]; known && d.Effect == "approval" {
+			r.found[i].Answer = answer
+		}
+	}
 	return last(r.found, limit), r.damaged, nil
 }
 
@@ -67,6 +72,9 @@ func Merge(a, b []Decision, limit int) []Decision {
 	}
 	for i, d := range a {
 		a[i].Ending = cmp.Or(d.Ending, only[d.ID].Ending)
+		if answer := only[d.ID].Answer; d.ApprovalState == "pending" && answer.ApprovalID != "" {
+			a[i].Answer = answer
+		}
 		delete(only, d.ID)
 	}
 	return last(slices.AppendSeq(a, maps.Values(only)), limit)
@@ -85,6 +93,8 @@ type reader struct {
 	// places indexes found by id. endings has the outcomes whose decisions have not been met.
 	places  map[string]int
 	endings map[string]Ending
+	// answers has the first that became of each request for approval.
+	answers map[string]Answer
 	// beyond counts the lines read since there were enough decisions.
 	beyond, damaged int
 }
@@ -128,6 +138,8 @@ func (r *reader) take(line Decision) {
 	switch place, known := r.places[line.ID]; {
 	case line.Type == TypeLate:
 		r.beyond = 0
+	case line.Type == TypeApproval:
+		r.answers[line.ApprovalID] = line.Answer
 	case line.Type == TypeOutcome && known:
 		r.found[place].Ending = line.Ending
 	case line.Type == TypeOutcome:

@@ -140,3 +140,7 @@ func (a Arguments) Names() (names []string) {
 	}
 	return names
 }
+
+// Canonical returns valid arguments with their keys sorted and no spacing. Numbers stay as they were
+// written, since a server may tell 1 from 1.0.
+func (a Arguments) Canonical() []byte { return appendJSON(nil, a.value) }

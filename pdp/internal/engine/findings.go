@@ -18,9 +18,11 @@ type Finding struct {
 	// File is empty for the JSON.
 	File string
 	Line int
-	// Holds is set for an entry of hide that matches, a default of allow, a predicate that refuses,
+	// Holds is set for an entry of hide that matches, a default of allow, a predicate that refuses or asks,
 	// and a definition in Rego that gave a value. Skipped is set for a definition that was not tried.
 	Holds, Skipped bool
+	// Refuses is set for a predicate that does.
+	Refuses bool
 	// Limits has the rule that a decision reports for each limit that this gave, and the key of each.
 	Limits  [][2]string
 	Details []string
@@ -71,8 +73,9 @@ func (e *Engine) Examine(ctx context.Context, call Call) (findings []Finding, er
 func findingOf(rule translate.Rule, value *ast.Term) Finding {
 	f := Finding{Field: rule.Field, Place: rule.Place, Line: rule.Line, Holds: value.Value == ast.Boolean(true) || text(value) == "allow"}
 	switch rule.Field {
-	case "require", "deny_if":
+	case "require", "deny_if", "require_approval_if":
 		f.Holds = field(value, "refusal").Value != ast.Null{}
+		f.Refuses = text(field(field(value, "refusal"), "effect")) == "deny"
 		for _, condition := range members(field(value, "conditions")) {
 			f.Details = append(f.Details, describeCondition(condition))
 		}

@@ -103,7 +103,7 @@ func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdic
 }
 
 func readsArguments(rule translate.Rule) bool {
-	return rule.Field == "require" || rule.Field == "deny_if" || rule.Field == "limits" && text(field(rule.Term, "increment_from")) != ""
+	return rule.Field == "require" || rule.Field == "deny_if" || rule.Field == "require_approval_if" || rule.Field == "limits" && text(field(rule.Term, "increment_from")) != ""
 }
 
 // Reach is the most that a call which cannot be judged may have done.

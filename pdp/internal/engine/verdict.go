@@ -8,8 +8,9 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
 
-// Verdict is data.gavel.decision: a refusal, or the limits that an allowed call must fit.
+// Verdict is data.gavel.decision: a refusal, or the limits that a call must fit.
 type Verdict struct {
+	// Allowed is set if the call gets as far as its limits. A Reason is then that of the approvals, which come after them.
 	Allowed bool
 	// Reason is a name of the Reason enum, in lower case and without its prefix.
 	Reason, Rule, Message string
@@ -30,21 +31,20 @@ type Limit struct {
 	RefundFailed bool
 }
 
+// NeedsApproval reports whether a call that fits its limits has to wait for a person.
+func (v Verdict) NeedsApproval() bool { return v.Reason == "approval_required" }
+
 var errShape = errors.New("its answer has the wrong shape")
 
 func readVerdict(decision *ast.Term) (Verdict, error) {
-	if text(field(decision, "effect")) != "allow" {
-		return Verdict{
-			Reason:  text(field(decision, "reason")),
-			Rule:    text(field(decision, "rule")),
-			Message: text(field(decision, "message")),
-		}, nil
-	}
-	limits, ok := field(decision, "limits").Value.(*ast.Array)
-	if !ok {
+	verdict := Verdict{Reason: text(field(decision, "reason")), Rule: text(field(decision, "rule")), Message: text(field(decision, "message"))}
+	limits, counted := field(decision, "limits").Value.(*ast.Array)
+	if allows := text(field(decision, "effect")) == "allow"; allows && !counted || allows != (verdict.Reason == "") {
 		return Verdict{}, errShape
 	}
-	verdict := Verdict{Allowed: true}
+	if verdict.Allowed = counted; !counted {
+		return verdict, nil
+	}
 	for i := range limits.Len() {
 		limit, err := readLimit(limits.Elem(i))
 		if err != nil {

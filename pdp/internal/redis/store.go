@@ -1,4 +1,4 @@
-// Package redis keeps totals, marks, blocks and the history in Redis or Valkey: one node, Sentinel
+// Package redis keeps the state in Redis or Valkey: one node, Sentinel
 // or Cluster. Every key has one hash tag, so a script can change them together. docs/state.md lists them.
 package redis
 
@@ -33,7 +33,7 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Store implements the stores of packages counter, block and history.
+// Store implements store.Store.
 type Store struct {
 	*link
 	prefix  string

@@ -78,16 +78,19 @@ func (s *Store) checkEviction(ctx context.Context) error {
 }
 
 // Charge implements [counter.Store].
-func (s *Store) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (result counter.Result, err error) {
+func (s *Store) Charge(ctx context.Context, bill counter.Bill) (result counter.Result, err error) {
 	if err := s.checkEviction(ctx); err != nil {
 		return result, err
 	}
-	marks, err := encodeMarking(marking)
+	marks, err := encodeMarking(bill.Marking)
 	if err != nil {
 		return result, err
 	}
-	keys, args := append(s.receiptKeys(), s.marksKey(marking.Bearer)), []string{receipt, strconv.Itoa(counter.MaxReceipts), marks}
-	for _, c := range charges {
+	keys, args := append(s.receiptKeys(), s.marksKey(bill.Marking.Bearer)), []string{bill.Receipt, strconv.Itoa(counter.MaxReceipts), marks, ""}
+	if bill.Approval != "" {
+		args[3] = s.requestKey(bill.Approval)
+	}
+	for _, c := range bill.Charges {
 		var length, origin int64
 		if c.Window != counter.Month {
 			if length, origin, err = c.Window.Grid(); err != nil {

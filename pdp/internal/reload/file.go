@@ -41,7 +41,7 @@ type File[T any] struct {
 
 // New returns a file that has not been read.
 func New[T any](group *Group, source Source[T]) *File[T] {
-	return &File[T]{source: source, group: group, status: Status{Kind: source.Kind, Name: source.Name}}
+	return &File[T]{source: source, group: group, status: Status{Kind: source.Kind, Name: source.Name, Path: source.Path}}
 }
 
 // Current returns the last good version. It is nil if there has been none, and for a nil file.

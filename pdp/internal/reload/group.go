@@ -51,7 +51,7 @@ func Poll(ctx context.Context, look func()) {
 
 // Status is how a file stands.
 type Status struct {
-	Kind, Name string
+	Kind, Name, Path string
 	// Version is the one in force, or is empty if the file has never been good.
 	Version string
 	// Stale is set while what is on disk cannot be used.

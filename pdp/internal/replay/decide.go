@@ -101,6 +101,15 @@ func (r *Replay) decide(ctx context.Context, policy *policyfile.Policy, line wai
 	if fits == no {
 		return decision{effect: "limit", rule: verdict.Limits[over].Rule}, nil
 	}
+	// A call that a person approved then is taken to be approved now.
+	switch held := verdict.Reason != "" && (!verdict.NeedsApproval() || line.DecidedBy == "" || line.Effect == "approval"); {
+	case held && fits == unknown:
+		return decision{needs: needsEarlier}, nil
+	case held && verdict.NeedsApproval():
+		return decision{effect: "approval", rule: verdict.Rule}, nil
+	case held:
+		return decision{effect: "deny", rule: verdict.Rule}, nil
+	}
 	if r.marks.set(bearer, verdict.Marks, now, fits == yes); fits == unknown {
 		r.ledger.mayCharge(wanted, now)
 		return decision{needs: needsEarlier}, nil

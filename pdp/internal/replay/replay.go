@@ -9,6 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
@@ -26,7 +29,7 @@ const (
 
 // isUnpoliced reports whether no policy made a decision, so that none would change it.
 func isUnpoliced(line *decisionlog.Line) bool {
-	return slices.Contains([]string{"invalid_request", "unauthenticated", "blocked", "no_policy", "unavailable"}, cmp.Or(line.ShadowReason, line.Reason))
+	return slices.Contains([]string{"invalid_request", "unauthenticated", "blocked", "no_policy", "unavailable", "approval_rejected", "approval_used", "approval_expired", "approval_not_asked"}, cmp.Or(line.ShadowReason, line.Reason))
 }
 
 // Replay is one in progress.
@@ -37,6 +40,8 @@ type Replay struct {
 	bench     *bench
 	ledger    *ledger
 	marks     markBook
+	// unheld has the requests for approval whose calls now run at once, and so would not be repeated.
+	unheld *simplelru.LRU[string, struct{}]
 
 	summary  Summary
 	changes  table[Change]
@@ -46,7 +51,8 @@ type Replay struct {
 
 // New returns a replay that starts with no totals and no marks.
 func New(policyFor func(name string) *policyfile.Policy) *Replay {
-	return &Replay{policyFor: policyFor, ledger: newLedger(), marks: markBook{marks: map[counter.Bearer]map[string]life{}}, changes: table[Change]{}, gaps: table[Gap]{}, policies: map[string]bool{}}
+	unheld, _ := simplelru.NewLRU[string, struct{}](approval.MaxPending, nil) // Fails only for a size below 1.
+	return &Replay{policyFor: policyFor, unheld: unheld, ledger: newLedger(), marks: markBook{marks: map[counter.Bearer]map[string]life{}}, changes: table[Change]{}, gaps: table[Gap]{}, policies: map[string]bool{}}
 }
 
 // Run reads the log to its end.
@@ -66,7 +72,7 @@ func (r *Replay) Run(ctx context.Context, log io.Reader) error {
 
 func (r *Replay) take(ctx context.Context, line *decisionlog.Line) (err error) {
 	switch {
-	case line.Type == decisionlog.TypeLate:
+	case line.Type == decisionlog.TypeLate, line.Type == decisionlog.TypeApproval, line.Type == decisionlog.TypePolicy:
 	case line.Time.IsZero():
 		r.summary.Damaged++
 	case line.Type == decisionlog.TypeOutcome:
@@ -95,7 +101,7 @@ func (r *Replay) drain(ctx context.Context) (err error) {
 }
 
 func (r *Replay) apply(ctx context.Context, line waiting) error {
-	totals := counter.Filter{Counter: line.Filter.Counter, Server: line.Filter.Server, Grant: line.Filter.Grant, Split: line.Filter.Key}
+	totals := counter.Filter{Counter: line.Filter.Counter, Server: line.Filter.Server, Grant: line.Filter.Grant, Split: line.Filter.Key, Only: line.Filter.Total}
 	marks := counter.MarkFilter{Grant: line.Filter.Grant, Name: line.Filter.Mark}
 	switch line.Type {
 	case decisionlog.TypeDecision:
@@ -124,7 +130,7 @@ func without[Filter comparable](filters []Filter, one Filter) []Filter {
 }
 
 func (r *Replay) compare(ctx context.Context, line waiting) error {
-	if r.note(line.Line); isUnpoliced(line.Line) {
+	if r.note(line.Line); isUnpoliced(line.Line) || r.unheld.Contains(line.ApprovalID) {
 		r.summary.Skipped++
 		return nil
 	}
@@ -138,6 +144,9 @@ func (r *Replay) compare(ctx context.Context, line waiting) error {
 		if policy.Source.Shadow() {
 			was = cmp.Or(line.ShadowEffect, was)
 		}
+	}
+	if line.Effect == "approval" && line.ApprovalID != "" && now.effect == "allow" {
+		r.unheld.Add(line.ApprovalID, struct{}{})
 	}
 	switch {
 	case now.needs != "":

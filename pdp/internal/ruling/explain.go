@@ -15,6 +15,7 @@ const (
 	passed     = gavelv1.StepOutcome_STEP_OUTCOME_PASSED
 	applied    = gavelv1.StepOutcome_STEP_OUTCOME_APPLIED
 	refused    = gavelv1.StepOutcome_STEP_OUTCOME_REFUSED
+	held       = gavelv1.StepOutcome_STEP_OUTCOME_HELD
 	notReached = gavelv1.StepOutcome_STEP_OUTCOME_NOT_REACHED
 )
 
@@ -23,7 +24,7 @@ type account struct {
 	*Ruling
 	findings []engine.Finding
 	steps    []*gavelv1.Step
-	// settled is set once a step has refused the call.
+	// settled is set once a step has refused or held the call.
 	settled bool
 }
 
@@ -55,6 +56,7 @@ func (r *Ruling) Explain(ctx context.Context) []*gavelv1.Step {
 	}
 	a.together("deny", a.of("rego/deny"), refused)
 	a.limits()
+	a.approvals()
 	a.together("marks", a.of("rego/marks"), applied)
 	if r.Reason == gavelv1.Reason_REASON_REGO_FAILED || r.Effect != gavelv1.Effect_EFFECT_ALLOW && !a.settled {
 		f := engine.Finding{Details: []string{r.Message}}
@@ -91,7 +93,7 @@ func (a *account) add(name string, f engine.Finding, outcome gavelv1.StepOutcome
 	for _, detail := range f.Details {
 		step.Details = append(step.Details, validText(detail))
 	}
-	a.steps, a.settled = append(a.steps, step), a.settled || outcome == refused
+	a.steps, a.settled = append(a.steps, step), a.settled || outcome == refused || outcome == held
 }
 
 // blames reports whether a definition in Rego is where the evaluation went wrong.
@@ -151,12 +153,37 @@ func (a *account) admission() {
 	}
 }
 
+func (a *account) approvals() {
+	ifHolds := refused
+	switch {
+	case a.Effect == gavelv1.Effect_EFFECT_APPROVAL:
+		ifHolds = held
+	case a.Effect == gavelv1.Effect_EFFECT_ALLOW:
+		ifHolds = applied
+	case !a.verdict.NeedsApproval():
+		ifHolds = passed // Another of them refuses the call.
+	}
+	before, after := a.settled, a.settled
+	for _, f := range a.of("require_approval", "require_approval_if", "rego/require_approval") {
+		outcome := when(f.Holds, ifHolds)
+		if f.Refuses {
+			outcome = refused
+		} else if f.Holds && a.Request.ID != "" {
+			f.Details = append(f.Details, fmt.Sprintf("the request %s is %s", a.Request.ID, a.Request.State))
+		}
+		a.settled = before
+		a.add("approval", f, outcome)
+		after = after || a.settled
+	}
+	a.settled = after
+}
+
 // limits relies on the ruling having the JSON's limits in the order of the findings, and then Rego's.
 func (a *account) limits() {
 	before, after, written := a.settled, a.settled, len(a.of("limits"))
 	for i, f := range a.of("limits", "rego/limits") {
 		outcome := when(f.Holds, applied)
-		for j, limit := range a.verdict.Limits[:len(a.over)] {
+		for j, limit := range a.verdict.Limits[:len(a.Limits)] {
 			if j == i && i < written || i >= written && j >= written && slices.Contains(f.Limits, [2]string{limit.Rule, limit.Split}) {
 				status := a.Limits[j]
 				f.Details = append(f.Details, fmt.Sprintf("%s: this call is %s; %s of %s left per %s, for scope %s",

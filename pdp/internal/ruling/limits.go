@@ -15,6 +15,7 @@ import (
 )
 
 func (r *Ruling) reportLimits(charges []counter.Charge, result counter.Result) {
+	r.over, r.Limits = nil, nil
 	for i, limit := range r.verdict.Limits {
 		total := result.Totals[i]
 		r.over = append(r.over, !result.Fits && !charges[i].Fits(total.Amount))

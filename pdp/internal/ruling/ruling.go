@@ -10,13 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
-// maxAttempts bounds how often a call is judged again because another has changed the grant's marks.
+// maxAttempts bounds how often a call is judged again because another has changed the grant's marks or used its approval.
 const maxAttempts = 200
 
 // Ruling is the answer as it is in enforce mode.
@@ -28,7 +29,10 @@ type Ruling struct {
 	At time.Time
 	// Trouble is a failure that an operator should hear of. It holds no argument.
 	Trouble error
+	// Request is the request for approval that the answer is about, if there is one.
+	Request approval.Request
 
+	terms   Terms
 	policy  *policyfile.Policy
 	call    engine.Call
 	verdict engine.Verdict
@@ -55,12 +59,21 @@ func Word(value fmt.Stringer) string {
 // validText is for what goes into a message: gRPC carries only UTF-8, and a built-in can give any bytes.
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
-// Decide fills in the call's marks, judges it, and counts it. receipt names what the store is to keep,
-// and is called only if that is anything; for a dry run it returns "".
-func Decide(ctx context.Context, store counter.Store, policy *policyfile.Policy, call engine.Call, receipt func() string) Ruling {
+// Terms are what a ruling needs from whoever asks for it.
+type Terms struct {
+	// Receipt names what the store is to keep, and is called only if that is anything. For a dry run it returns "".
+	Receipt func() string
+	// Ask returns the request of a call that needs an approval. If it is nil, the call stays pending.
+	Ask func(rule, message string) (approval.Request, error)
+	// Awaited is set if the call has waited for a request. It then needs that approval, whatever the policy says.
+	Awaited bool
+}
+
+// Decide fills in the call's marks, judges it, and counts it.
+func Decide(ctx context.Context, store counter.Store, policy *policyfile.Policy, call engine.Call, terms Terms) Ruling {
 	for attempt := 1; ; attempt++ {
-		r := Ruling{policy: policy, call: call}
-		if settled := r.decide(ctx, store, receipt); settled {
+		r := Ruling{terms: terms, policy: policy, call: call}
+		if settled := r.decide(ctx, store); settled {
 			return r
 		}
 		if attempt == maxAttempts {
@@ -71,7 +84,7 @@ func Decide(ctx context.Context, store counter.Store, policy *policyfile.Policy,
 }
 
 // decide follows the order in docs/policy.md. The first refusal wins.
-func (r *Ruling) decide(ctx context.Context, store counter.Store, receipt func() string) (settled bool) {
+func (r *Ruling) decide(ctx context.Context, store counter.Store) (settled bool) {
 	var err error
 	marking := counter.Marking{Bearer: counter.Bearer{Grant: r.call.Grant, Shadow: r.policy.Source.Shadow()}, Assumes: r.policy.ReadsMarks()}
 	if marking.Assumes {
@@ -88,35 +101,44 @@ func (r *Ruling) decide(ctx context.Context, store counter.Store, receipt func()
 		r.Trouble = fmt.Errorf("the policy's Rego failed: %w", r.verdict.Failure)
 	}
 	if !r.verdict.Allowed {
-		r.DecideResponse = Deny(gavelv1.Reason(gavelv1.Reason_value["REASON_"+strings.ToUpper(r.verdict.Reason)]), r.verdict.Rule, r.verdict.Message)
-		return true
+		return r.refuseAsTold()
 	}
 
 	r.DecideResponse = &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_ALLOW, Reason: gavelv1.Reason_REASON_ALLOWED}
-	if len(r.verdict.Limits)+len(r.verdict.Marks) == 0 {
-		return true
-	}
 	marking.Assumed, marking.Set = r.call.Marks, r.verdict.Marks
-	return r.count(ctx, store, marking, receipt())
+	bill := counter.Bill{Charges: make([]counter.Charge, len(r.verdict.Limits)), Marking: marking}
+	for i, limit := range r.verdict.Limits {
+		bill.Charges[i] = limit.Charge(r.call, r.policy.Name, marking.Shadow)
+	}
+	if r.verdict.Reason != "" || r.terms.Awaited {
+		return r.seekApproval(ctx, store, bill)
+	}
+	return r.count(ctx, store, bill, r.terms.Receipt)
 }
 
-func (r *Ruling) count(ctx context.Context, store counter.Store, marking counter.Marking, receipt string) (settled bool) {
-	charges := make([]counter.Charge, len(r.verdict.Limits))
-	for i, limit := range r.verdict.Limits {
-		charges[i] = limit.Charge(r.call, r.policy.Name, marking.Shadow)
+func (r *Ruling) refuseAsTold() (settled bool) {
+	r.DecideResponse = Deny(gavelv1.Reason(gavelv1.Reason_value["REASON_"+strings.ToUpper(r.verdict.Reason)]), r.verdict.Rule, r.verdict.Message)
+	return true
+}
+
+func (r *Ruling) count(ctx context.Context, store counter.Store, bill counter.Bill, receipt func() string) (settled bool) {
+	charges := bill.Charges
+	if len(charges)+len(bill.Marking.Set) == 0 && bill.Approval == "" {
+		return true
 	}
-	result, err := store.Charge(ctx, charges, marking, receipt)
+	bill.Receipt = receipt()
+	result, err := store.Charge(ctx, bill)
 	switch r.At = result.Now; {
 	case err != nil:
 		return r.fail("The counter store", err)
-	case result.Hindrance == counter.MarksChanged:
+	case result.Hindrance == counter.MarksChanged, result.Hindrance == counter.ApprovalGone:
 		return false
 	case result.Hindrance == counter.TooManyMarks:
 		message := fmt.Sprintf("The policy's Rego failed: it would give this grant more than the limit of %d marks.", counter.MaxMarks)
 		r.DecideResponse = Deny(gavelv1.Reason_REASON_REGO_FAILED, "/rego/marks", message)
 	case result.Fits:
 		r.reportLimits(charges, result)
-		r.Marks, r.Charged = slices.Sorted(maps.Keys(marking.Set)), receipt != "" && len(charges) > 0
+		r.Marks, r.Charged = slices.Sorted(maps.Keys(bill.Marking.Set)), bill.Receipt != "" && len(charges) > 0
 	default:
 		r.reportLimits(charges, result)
 		r.refuseOverLimit(charges, result)

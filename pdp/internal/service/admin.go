@@ -81,12 +81,26 @@ func (a *Admin) ResetCounters(ctx context.Context, request *gavelv1.ResetCounter
 	if (filter == counter.Filter{}) != request.GetAll() {
 		return nil, status.Error(codes.InvalidArgument, `say what to reset: a counter, a server, a grant or a key, or else "all"`)
 	}
+	count, err := a.Reset(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	return &gavelv1.ResetCountersResponse{Count: count}, nil
+}
+
+// Reset is ResetCounters with any filter.
+func (a *Admin) Reset(ctx context.Context, filter counter.Filter) (count int64, err error) {
 	removal, err := a.Totals.Reset(ctx, filter)
 	if err != nil {
-		return nil, storeFailure(err)
+		return 0, storeFailure(err)
 	}
 	selected := decisionlog.Filter{Counter: loggable(filter.Counter), Server: loggable(filter.Server), Grant: loggable(filter.Grant), Key: loggable(filter.Split)}
+	if removal.Count > 0 {
+		selected.Total = filter.Only // It names a total that was there, and so holds no token.
+	} else if filter.Only != (counter.Key{}) {
+		return 0, nil
+	}
 	a.audit(ctx, "reset totals", "counter", selected.Counter, "server", selected.Server, "grant", selected.Grant, "count", removal.Count)
 	a.logRemoval(ctx, decisionlog.TypeReset, selected, removal)
-	return &gavelv1.ResetCountersResponse{Count: removal.Count}, nil
+	return removal.Count, nil
 }

@@ -53,10 +53,10 @@ func (a *Admin) Block(ctx context.Context, request *gavelv1.BlockRequest) (*gave
 	if err != nil {
 		return nil, err
 	}
-	if len(request.GetReason()) > maxName {
-		return nil, status.Errorf(codes.InvalidArgument, "the reason is longer than the limit of %d bytes", maxName)
+	reason, err := reasonOf(request.GetReason())
+	if err != nil {
+		return nil, err
 	}
-	reason := access.Redact(strings.ToValidUTF8(request.GetReason(), "\uFFFD"))
 	b := block.Block{Selector: calls, Reason: reason, By: askerOf(ctx).keyName(), At: time.Now().Truncate(time.Second)}
 	if err := a.Store.Block(ctx, b); errors.Is(err, block.ErrFull) {
 		return nil, status.Error(codes.ResourceExhausted, err.Error())

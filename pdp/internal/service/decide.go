@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
@@ -46,21 +47,23 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 	}
 	c.Arguments = engine.ParseArguments(request.GetArgumentsJson(), d.MaxArguments)
 
-	response, counted := d.judge(ctx, c)
+	r := d.judge(ctx, c)
+	response := r.DecideResponse
 	if c.sign(response).BlocksStale = d.Blocks.Stale(); request.GetDryRun() {
 		return response, nil
 	}
 
 	handle := response.GetHandle()
-	if handle == "" {
+	if response.GetDecisionId() == "" {
 		response.DecisionId = rand.Text()
 	}
-	entry := d.logEntry(ctx, c, response, counted)
+	entry := d.logEntry(ctx, c, r)
 	if err := d.Log.Decided(entry); err != nil {
 		if d.Logger.Error("a decision could not be logged", "tool", entry.Tool, "cause", err); handle != "" {
 			d.withdraw(ctx, handle)
 			response = c.sign(ruling.Unavailable("Writing the decision log", err))
-			entry = d.logEntry(ctx, c, response, counted)
+			r.DecideResponse = response
+			entry = d.logEntry(ctx, c, r)
 		}
 	}
 	d.observe(ctx, entry)
@@ -72,23 +75,34 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 	return response, nil
 }
 
-// judge also returns the store's time of the answer, or zero.
-func (d *Decisions) judge(ctx context.Context, c call) (*gavelv1.DecideResponse, time.Time) {
+func (d *Decisions) judge(ctx context.Context, c call) ruling.Ruling {
 	if refusal := d.screen(c); refusal != nil {
 		if c.request.GetExplain() {
 			refusal.Steps = []*gavelv1.Step{{Name: "caller", Outcome: gavelv1.StepOutcome_STEP_OUTCOME_REFUSED, Details: []string{refusal.GetMessage()}}}
 		}
-		return refusal, time.Time{}
+		return ruling.Ruling{DecideResponse: refusal}
 	}
 
-	var handle string
-	r := ruling.Decide(ctx, d.Totals, c.policy, c.Call, func() (receipt string) {
+	var handle, waiter string
+	terms := ruling.Terms{Awaited: c.request.GetApprovalId() != "", Receipt: func() string {
 		if c.request.GetDryRun() {
 			return ""
 		}
 		handle = c.asker.newHandle(true)
 		return c.asker.decisionID(handle)
-	})
+	}}
+	// A call that has waited for a person stays under their answer, even if the policy has since gone to shadow mode.
+	enforced := terms.Awaited || !c.policy.Source.Shadow()
+	if enforced {
+		terms.Ask = func(rule, message string) (approval.Request, error) {
+			waiter = rand.Text()
+			return d.ask(ctx, c, waiter, rule, message)
+		}
+	}
+	r := ruling.Decide(ctx, d.Totals, c.policy, c.Call, terms)
+	if r.Effect == gavelv1.Effect_EFFECT_APPROVAL && !c.request.GetDryRun() {
+		r.DecisionId = waiter
+	}
 	if r.Trouble != nil {
 		d.Logger.Error("a call could not be judged", "policy", c.policy.Name, "tool", loggable(c.Tool), "cause", r.Trouble)
 	}
@@ -96,7 +110,7 @@ func (d *Decisions) judge(ctx context.Context, c call) (*gavelv1.DecideResponse,
 		who := fmt.Sprintf("the grant %q has the policy %q for the server %q, and no block applies", c.grant, c.policy.Name, c.server)
 		r.Steps = append([]*gavelv1.Step{{Name: "caller", Outcome: gavelv1.StepOutcome_STEP_OUTCOME_PASSED, Details: []string{who}}}, r.Explain(ctx)...)
 	}
-	if c.policy.Source.Shadow() {
+	if !enforced {
 		r.ShadowEffect, r.ShadowReason = r.Effect, r.Reason
 		r.Effect, r.Reason = gavelv1.Effect_EFFECT_ALLOW, gavelv1.Reason_REASON_ALLOWED
 	}
@@ -106,7 +120,7 @@ func (d *Decisions) judge(ctx context.Context, c call) (*gavelv1.DecideResponse,
 		}
 		r.Handle, r.DecisionId = handle, c.asker.decisionID(handle)
 	}
-	return r.DecideResponse, r.At
+	return r
 }
 
 // screen is the first step of the order in docs/policy.md, which holds in shadow mode too. It returns nil or a refusal.
@@ -130,7 +144,7 @@ func (d *Decisions) screen(c call) *gavelv1.DecideResponse {
 
 // flaw says what is wrong with the request itself, if anything is.
 func (c call) flaw() string {
-	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session), len(c.Digest)) > maxName {
+	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session), len(c.Digest), len(c.request.GetApprovalId())) > maxName {
 		return fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
 	}
 	if names := strings.Join([]string{c.server, c.grant, c.Session}, " "); names != access.Redact(names) {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"os/user"
 	"slices"
 	"strings"
 	"time"
@@ -18,28 +19,33 @@ import (
 )
 
 var (
-	deciders = []string{access.RoleGrant, access.RoleGateway, access.RoleAdmin}
-	readers  = []string{access.RoleViewer, access.RoleApprover, access.RoleAdmin}
-	admins   = []string{access.RoleAdmin}
-	anyRole  = []string{access.RoleGrant, access.RoleGateway, access.RoleViewer, access.RoleApprover, access.RoleAdmin}
+	deciders  = []string{access.RoleGrant, access.RoleGateway, access.RoleAdmin}
+	readers   = []string{access.RoleViewer, access.RoleApprover, access.RoleAdmin}
+	approvers = []string{access.RoleApprover, access.RoleAdmin}
+	admins    = []string{access.RoleAdmin}
+	anyRole   = []string{access.RoleGrant, access.RoleGateway, access.RoleViewer, access.RoleApprover, access.RoleAdmin}
 )
 
 // rolesOf says who may call each RPC. One that is not here is refused to all.
 var rolesOf = map[string][]string{
-	gavelv1.DecisionService_Decide_FullMethodName:      deciders,
-	gavelv1.DecisionService_FilterTools_FullMethodName: deciders,
-	gavelv1.DecisionService_Report_FullMethodName:      deciders,
-	gavelv1.DecisionService_WatchPolicy_FullMethodName: deciders,
-	gavelv1.DecisionService_CheckToken_FullMethodName:  deciders,
+	gavelv1.DecisionService_Decide_FullMethodName:          deciders,
+	gavelv1.DecisionService_FilterTools_FullMethodName:     deciders,
+	gavelv1.DecisionService_Report_FullMethodName:          deciders,
+	gavelv1.DecisionService_WatchPolicy_FullMethodName:     deciders,
+	gavelv1.DecisionService_CheckToken_FullMethodName:      deciders,
+	gavelv1.DecisionService_WaitForApproval_FullMethodName: deciders,
+	gavelv1.DecisionService_LeaveApproval_FullMethodName:   deciders,
 
-	gavelv1.AdminService_ListCounters_FullMethodName:  readers,
-	gavelv1.AdminService_ListDecisions_FullMethodName: readers,
-	gavelv1.AdminService_ListBlocks_FullMethodName:    readers,
-	gavelv1.AdminService_ListMarks_FullMethodName:     readers,
-	gavelv1.AdminService_ClearMarks_FullMethodName:    admins,
-	gavelv1.AdminService_ResetCounters_FullMethodName: admins,
-	gavelv1.AdminService_Block_FullMethodName:         admins,
-	gavelv1.AdminService_Unblock_FullMethodName:       admins,
+	gavelv1.AdminService_ListCounters_FullMethodName:   readers,
+	gavelv1.AdminService_ListDecisions_FullMethodName:  readers,
+	gavelv1.AdminService_ListBlocks_FullMethodName:     readers,
+	gavelv1.AdminService_ListMarks_FullMethodName:      readers,
+	gavelv1.AdminService_ListApprovals_FullMethodName:  readers,
+	gavelv1.AdminService_AnswerApproval_FullMethodName: approvers,
+	gavelv1.AdminService_ClearMarks_FullMethodName:     admins,
+	gavelv1.AdminService_ResetCounters_FullMethodName:  admins,
+	gavelv1.AdminService_Block_FullMethodName:          admins,
+	gavelv1.AdminService_Unblock_FullMethodName:        admins,
 
 	reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName:      anyRole,
 	reflectionv1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: anyRole,
@@ -51,7 +57,9 @@ var probes = []string{healthv1.Health_Check_FullMethodName, healthv1.Health_Watc
 // asker is who made an RPC. With no credential it is this process, or anyone if there is no access file.
 type asker struct {
 	*access.Credential
+	// token is set without a credential if there is no access file to check it against.
 	token string
+	local bool
 }
 
 type askerKey struct{}
@@ -71,13 +79,27 @@ func (a asker) keyName() string {
 	return a.Name
 }
 
+// person says who has answered or edited, for the log.
+func (a asker) person() string {
+	switch {
+	case a.Credential != nil:
+		return a.Name
+	case !a.local:
+		return "(unauthenticated)"
+	}
+	if account, err := user.Current(); err == nil {
+		return "(local user " + strings.ToValidUTF8(account.Username, "") + ")"
+	}
+	return "(local user)"
+}
+
 var errNoToken = status.Error(codes.Unauthenticated, `this service needs a token: set GAVEL_TOKEN, or send the metadata "authorization: Bearer TOKEN"`)
 
 // Admit must see every RPC from the network first. The handler needs the context that it returns.
 func (c *Config) Admit(ctx context.Context, method string, header metadata.MD) (context.Context, error) {
-	var a asker
+	scheme, token, _ := strings.Cut(strings.Join(header.Get("authorization"), ","), " ")
+	a := asker{token: token}
 	if c.Access.Current() != nil && !slices.Contains(probes, method) {
-		scheme, token, _ := strings.Cut(strings.Join(header.Get("authorization"), ","), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
 			token = ""
 		}
@@ -93,7 +115,7 @@ func (c *Config) Admit(ctx context.Context, method string, header metadata.MD) (
 // AdmitLocal is Admit for this process, which may do anything unless it shows a credential.
 func (c *Config) AdmitLocal(ctx context.Context, method string, header metadata.MD) (context.Context, error) {
 	if len(header.Get("authorization")) == 0 {
-		return context.WithValue(ctx, askerKey{}, asker{}), nil
+		return context.WithValue(ctx, askerKey{}, asker{local: true}), nil
 	}
 	return c.Admit(ctx, method, header)
 }
@@ -108,5 +130,5 @@ func (c *Config) authorize(token, method string) (asker, error) {
 	case !slices.Contains(rolesOf[method], credential.Role):
 		return asker{}, status.Errorf(codes.PermissionDenied, "the %v has the role %s, and this needs one of: %s", credential, credential.Role, strings.Join(rolesOf[method], ", "))
 	}
-	return asker{credential, token}, nil
+	return asker{Credential: credential, token: token}, nil
 }

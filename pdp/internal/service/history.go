@@ -24,8 +24,8 @@ func (a *Admin) ListDecisions(ctx context.Context, request *gavelv1.ListDecision
 	switch {
 	case request.GetLimit() > maxDecisions:
 		return nil, status.Errorf(codes.InvalidArgument, "at most %d decisions can be listed at once", maxDecisions)
-	case !slices.Contains([]string{"", "allow", "deny", "limit"}, request.GetEffect()):
-		return nil, status.Errorf(codes.InvalidArgument, "unknown effect %q; use allow, deny or limit", request.GetEffect())
+	case !slices.Contains([]string{"", "allow", "deny", "limit", "approval"}, request.GetEffect()):
+		return nil, status.Errorf(codes.InvalidArgument, "unknown effect %q; use allow, deny, limit or approval", request.GetEffect())
 	}
 	response := &gavelv1.ListDecisionsResponse{}
 	decisions, err := a.find(ctx, request, response)

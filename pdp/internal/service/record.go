@@ -50,13 +50,13 @@ func loggable(name string) string {
 	return name[:min(len(name), maxName)]
 }
 
-func (d *Decisions) logEntry(ctx context.Context, c call, response *gavelv1.DecideResponse, counted time.Time) decisionlog.Decision {
-	names := c.Arguments.Names()
+func (d *Decisions) logEntry(ctx context.Context, c call, r ruling.Ruling) decisionlog.Decision {
+	response, names := r.DecideResponse, c.Arguments.Names()
 	for i, name := range names {
 		names[i] = access.Redact(name)
 	}
 	entry := decisionlog.Decision{
-		Header:           decisionlog.NewHeader(response.GetDecisionId(), c.Time, counted),
+		Header:           decisionlog.NewHeader(response.GetDecisionId(), c.Time, r.At),
 		Grant:            loggable(c.grant),
 		Session:          loggable(c.Session),
 		Server:           loggable(c.server),
@@ -71,6 +71,7 @@ func (d *Decisions) logEntry(ctx context.Context, c call, response *gavelv1.Deci
 		ArgumentsInvalid: !c.Arguments.Valid(),
 		Key:              c.asker.keyName(),
 		Replica:          d.Replica,
+		Answer:           answerOf(r.Request),
 	}
 	if response.GetShadowEffect() != gavelv1.Effect_EFFECT_UNSPECIFIED {
 		entry.ShadowEffect, entry.ShadowReason = ruling.Word(response.GetShadowEffect()), ruling.Word(response.GetShadowReason())

@@ -4,6 +4,8 @@ package service
 import (
 	"context"
 	"log/slog"
+	"net/url"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc/codes"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/gavel-mcp/gavel/pdp/internal/access"
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
@@ -18,6 +21,7 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	"github.com/gavel-mcp/gavel/pdp/internal/reload"
 	"github.com/gavel-mcp/gavel/pdp/internal/store"
+	"github.com/gavel-mcp/gavel/pdp/internal/webhook"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -34,10 +38,17 @@ type Config struct {
 	Access *reload.File[access.Table]
 
 	Store store.Store
-	// Totals, Blocks and History stand before Store.
+	// Totals, Blocks, History and Catalog stand before Store.
 	Totals  counter.Store
 	Blocks  *block.Copy
 	History *history.Writer
+	Catalog *catalog.Writer
+
+	// ApprovalLife is how long a request waits for its answer, and then how long the answer lasts.
+	ApprovalLife time.Duration
+	// Webhook and ConsoleURL may be nil.
+	ConsoleURL *url.URL
+	Webhook    *webhook.Sender
 
 	Log *decisionlog.Log
 	// StateFolder may hold log files with more than the history has. It is empty for Redis.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 	"github.com/gavel-mcp/gavel/translate"
@@ -16,6 +17,8 @@ import (
 
 // maxDigest leaves room for hashes other than SHA-256.
 const maxDigest = 256
+
+const maxDefinition = 512 << 10
 
 // FilterTools implements the RPC.
 func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterToolsRequest) (*gavelv1.FilterToolsResponse, error) {
@@ -43,7 +46,22 @@ func (d *Decisions) FilterTools(ctx context.Context, request *gavelv1.FilterTool
 			response.Tools = append(response.Tools, tool)
 		}
 	}
+	d.noteTools(who, request.GetTools())
 	return response, nil
+}
+
+// noteTools keeps the definitions for the console.
+func (d *Decisions) noteTools(who caller, tools []*gavelv1.Tool) {
+	var entries []catalog.Entry
+	for _, tool := range tools {
+		e := catalog.Entry{Server: who.server, Tool: tool.GetName(), Grant: loggable(who.grant), Policy: who.policy.Name, Definition: tool.GetDefinitionJson()}
+		if e.Definition != "" && len(e.Definition) <= maxDefinition && e.Server == loggable(e.Server) && e.Tool != "" && len(e.Tool) <= maxName {
+			entries = append(entries, e)
+		}
+	}
+	if entries != nil {
+		d.Catalog.Note(entries)
+	}
 }
 
 func (d *Decisions) hides(ctx context.Context, who caller, tool *gavelv1.Tool) (bool, error) {

@@ -91,6 +91,9 @@ func (s *Store) run(tx *sql.Tx, batch []job) error {
 		return nil
 	}
 	s.swept = now
+	if err := s.details.sweep(tx, now); err != nil {
+		return err
+	}
 	if _, err := tx.Exec("DELETE FROM totals WHERE ends < ?", now.Add(-keepEnded).Unix()); err != nil {
 		return err
 	}

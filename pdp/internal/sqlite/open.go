@@ -1,4 +1,4 @@
-// Package sqlite keeps totals, marks, blocks and the history in one SQLite file, which any number of processes may share.
+// Package sqlite keeps the state in one SQLite file, which any number of processes may share.
 package sqlite
 
 import (
@@ -18,7 +18,7 @@ import (
 const lockWait = 4 * time.Second
 
 // migrations has the step to each format from the one before. The format is the file's user_version.
-var migrations = []string{format1, format2, format3}
+var migrations = []string{format1, format2, format3, format4}
 
 // AUTOINCREMENT never reuses a generation, so a refund cannot reach a total that replaced its own.
 const format1 = `
@@ -87,6 +87,42 @@ CREATE TABLE marks (
 	ends       INTEGER NOT NULL, -- Unix microseconds
 	PRIMARY KEY (grant_name, shadow, name)
 ) STRICT, WITHOUT ROWID`
+
+const format4 = `
+CREATE TABLE approvals (
+	id         TEXT PRIMARY KEY,
+	binding    TEXT NOT NULL,
+	open       INTEGER NOT NULL, -- whether an identical call finds it
+	grant_name TEXT NOT NULL,
+	server     TEXT NOT NULL,
+	tool       TEXT NOT NULL,
+	policy     TEXT NOT NULL,
+	rule       TEXT NOT NULL,
+	state      TEXT NOT NULL,
+	created    INTEGER NOT NULL, -- Unix microseconds
+	expires    INTEGER NOT NULL, -- Unix microseconds
+	life       INTEGER NOT NULL, -- microseconds
+	decided_by TEXT NOT NULL,
+	reason     TEXT NOT NULL
+) STRICT;
+CREATE INDEX approvals_by_binding ON approvals (binding) WHERE open;
+CREATE INDEX approvals_by_end ON approvals (expires);
+CREATE TABLE waiters (
+	approval TEXT NOT NULL,
+	waiter   TEXT NOT NULL,
+	until    INTEGER NOT NULL, -- Unix microseconds
+	PRIMARY KEY (approval, waiter)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE tools (
+	server     TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	seen       INTEGER NOT NULL, -- Unix microseconds
+	size       INTEGER NOT NULL,
+	grant_name TEXT NOT NULL,
+	policy     TEXT NOT NULL,
+	definition TEXT NOT NULL,
+	UNIQUE (server, name)
+) STRICT`
 
 // openDatabase also reports whether it upgraded a file that was in use before.
 func openDatabase(path string) (db *sql.DB, upgraded bool, err error) {

@@ -9,14 +9,15 @@ import (
 	"time"
 )
 
-// Store implements the stores of packages counter, block and history.
+// Store implements store.Store.
 type Store struct {
 	// Upgraded is set if Open found an older format.
 	Upgraded bool
 
-	path string
-	file os.FileInfo
-	db   *sql.DB
+	path    string
+	file    os.FileInfo
+	db      *sql.DB
+	details detailFolder
 	// These are what every charge runs.
 	read, add, note *sql.Stmt
 	now             func() time.Time
@@ -40,7 +41,7 @@ func Open(path string, now func() time.Time) (*Store, error) {
 	if err := errors.Join(readErr, addErr, noteErr, statErr); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, db.Close()))
 	}
-	s := &Store{Upgraded: upgraded, path: path, file: file, db: db, read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
+	s := &Store{Upgraded: upgraded, path: path, file: file, db: db, details: detailFolder(path + "-arguments"), read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
 	s.committer.Go(s.commitJobs)
 	return s, nil
 }

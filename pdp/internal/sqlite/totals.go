@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	keyColumns = "ends, counter, scope, span, policy, server, grant_name, session, split, shadow"
-	readTotal  = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-	addToTotal = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
+	nameColumns = "counter, scope, span, policy, server, grant_name, session, split, shadow"
+	keyColumns  = "ends, " + nameColumns
+	readTotal   = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+	addToTotal  = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
 		"ON CONFLICT DO UPDATE SET total = total + excluded.total, last_max = excluded.last_max RETURNING total, generation"
 	addReceipt = "INSERT INTO receipts (id, charges) VALUES (?, ?)"
 	selected   = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name) AND ?5 IN ('', split)"
@@ -32,17 +33,23 @@ func keyValues(key counter.Key, ends time.Time) []any {
 }
 
 // Charge implements [counter.Store].
-func (s *Store) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (counter.Result, error) {
+func (s *Store) Charge(ctx context.Context, bill counter.Bill) (counter.Result, error) {
+	charges, receipt := bill.Charges, bill.Receipt
 	var result counter.Result
 	err := s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
-		if result.Hindrance, err = checkMarks(tx, marking, now); err != nil || result.Hindrance != 0 {
+		if result.Hindrance, err = hindrance(tx, bill, now); err != nil || result.Hindrance != 0 {
 			result.Now = now
 			return err
 		}
 		if result, err = s.measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
 			return err
 		}
-		if err := setMarks(tx, marking, now); err != nil || len(charges) == 0 {
+		if bill.Approval != "" {
+			if err := spend(tx, bill.Approval); err != nil {
+				return err
+			}
+		}
+		if err := setMarks(tx, bill.Marking, now); err != nil || len(charges) == 0 {
 			return err
 		}
 		add, note := tx.Stmt(s.add), tx.Stmt(s.note)
@@ -67,6 +74,15 @@ func (s *Store) Charge(ctx context.Context, charges []counter.Charge, marking co
 		return counter.Result{}, err
 	}
 	return result, nil
+}
+
+func hindrance(tx *sql.Tx, bill counter.Bill, now time.Time) (counter.Hindrance, error) {
+	if bill.Approval != "" {
+		if ok, err := isSpendable(tx, bill.Approval, now); !ok {
+			return counter.ApprovalGone, err
+		}
+	}
+	return checkMarks(tx, bill.Marking, now)
 }
 
 func (s *Store) measure(tx *sql.Tx, charges []counter.Charge, now time.Time) (counter.Result, error) {
@@ -144,7 +160,9 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 			return nil, err
 		}
 		e.Ends = time.Unix(ends, 0).UTC()
-		entries = append(entries, e)
+		if filter.Selects(e.Key) {
+			entries = append(entries, e)
+		}
 	}
 	return entries, rows.Err()
 }
@@ -152,6 +170,9 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 // Reset implements [counter.Store].
 func (s *Store) Reset(ctx context.Context, filter counter.Filter) (counter.Removal, error) {
 	return s.remove(ctx, func(tx *sql.Tx, now time.Time) (sql.Result, error) {
+		if filter.Only != (counter.Key{}) {
+			return tx.Exec("DELETE FROM totals WHERE ends > ? AND ("+nameColumns+") = (?, ?, ?, ?, ?, ?, ?, ?, ?)", keyValues(filter.Only, now)...)
+		}
 		return tx.Exec("DELETE"+selected, now.Unix(), filter.Counter, filter.Server, filter.Grant, filter.Split)
 	})
 }

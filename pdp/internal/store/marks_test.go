@@ -19,7 +19,7 @@ func marking(bearer counter.Bearer, name string, seconds int64) counter.Marking 
 func (f *fixture) mark(m counter.Marking, fits bool, hindrance counter.Hindrance, charges ...counter.Charge) string {
 	f.t.Helper()
 	receipt := rand.Text()
-	result, err := f.Charge(f.t.Context(), charges, m, receipt)
+	result, err := f.Charge(f.t.Context(), counter.Bill{Charges: charges, Marking: m, Receipt: receipt})
 	if f.check(err); result.Fits != fits || result.Hindrance != hindrance || !result.Now.Equal(f.now()) {
 		f.t.Fatalf("%.200v: got %+v", m, result)
 	}
@@ -51,7 +51,7 @@ var marksSuite = map[string]func(f *fixture){
 	},
 	"marks and charges go together, and a refund leaves the marks": func(f *fixture) {
 		f.mark(marking(ann, "m", 9), false, 0, charge("a", 2, 1))
-		_, err := f.Charge(f.t.Context(), nil, marking(ann, "m", 9), "")
+		_, err := f.Charge(f.t.Context(), counter.Bill{Marking: marking(ann, "m", 9)})
 		f.check(err)
 		f.expectMarks(ann)
 		f.settle(f.mark(marking(ann, "m", 9), true, 0, charge("a", 1, 1)), counter.ReleaseAll, refunded)
@@ -75,7 +75,7 @@ var marksSuite = map[string]func(f *fixture){
 			racers.Go(func() {
 				m := marking(ann, strconv.Itoa(i), 9)
 				m.Assumes = true
-				if result, _ := f.Charge(f.t.Context(), nil, m, rand.Text()); result.Fits {
+				if result, _ := f.Charge(f.t.Context(), counter.Bill{Marking: m, Receipt: rand.Text()}); result.Fits {
 					won.Add(1)
 				}
 			})

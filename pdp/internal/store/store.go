@@ -12,7 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/history"
 	"github.com/gavel-mcp/gavel/pdp/internal/redis"
@@ -20,9 +22,11 @@ import (
 )
 
 type (
-	totals = counter.Store
-	blocks = block.Store
-	lines  = history.Store
+	totals    = counter.Store
+	blocks    = block.Store
+	lines     = history.Store
+	approvals = approval.Store
+	tools     = catalog.Store
 )
 
 // Store is all that a state keeps.
@@ -30,6 +34,8 @@ type Store interface {
 	totals
 	blocks
 	lines
+	approvals
+	tools
 	io.Closer
 }
 

@@ -20,7 +20,7 @@ func charge(name string, amount, most counter.Amount) counter.Charge {
 func (f *fixture) expect(fits bool, charges ...counter.Charge) string {
 	f.t.Helper()
 	receipt := rand.Text()
-	result, err := f.totals.Charge(f.t.Context(), charges, counter.Marking{}, receipt)
+	result, err := f.totals.Charge(f.t.Context(), counter.Bill{Charges: charges, Receipt: receipt})
 	if f.check(err); result.Fits != fits {
 		f.t.Fatalf("%+v: got %+v", charges, result)
 	}
@@ -68,7 +68,7 @@ var totalsSuite = map[string]func(f *fixture){
 		f.expect(false, charge("a", 1, 2))
 	},
 	"a dry run charges nothing": func(f *fixture) {
-		_, err := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 1)}, counter.Marking{}, "")
+		_, err := f.totals.Charge(f.t.Context(), counter.Bill{Charges: []counter.Charge{charge("a", 1, 1)}})
 		f.check(err)
 		f.expect(true, charge("a", 1, 1))
 	},
@@ -145,7 +145,7 @@ var totalsSuite = map[string]func(f *fixture){
 			for _, window := range []counter.Window{"second", "minute", "hour", "day", "week", "month", "7", "1000000000"} {
 				c := charge(moment, 1, 1)
 				c.Window = window
-				result, err := f.totals.Charge(f.t.Context(), []counter.Charge{c}, counter.Marking{}, rand.Text())
+				result, err := f.totals.Charge(f.t.Context(), counter.Bill{Charges: []counter.Charge{c}, Receipt: rand.Text()})
 				f.check(err)
 				if want, _ := window.End(now); !result.Totals[0].Ends.Equal(want) || !result.Now.Equal(now) {
 					f.t.Errorf("%s at %s: got %+v, want %v", window, moment, result, want)
@@ -185,7 +185,7 @@ var totalsSuite = map[string]func(f *fixture){
 		var callers sync.WaitGroup
 		for range 300 {
 			callers.Go(func() {
-				if result, _ := f.totals.Charge(f.t.Context(), []counter.Charge{charge("a", 1, 200)}, counter.Marking{}, rand.Text()); result.Fits {
+				if result, _ := f.totals.Charge(f.t.Context(), counter.Bill{Charges: []counter.Charge{charge("a", 1, 200)}, Receipt: rand.Text()}); result.Fits {
 					admitted.Add(1)
 				}
 			})
@@ -215,9 +215,9 @@ type counting struct {
 	charges int
 }
 
-func (c *counting) Charge(ctx context.Context, charges []counter.Charge, marking counter.Marking, receipt string) (counter.Result, error) {
+func (c *counting) Charge(ctx context.Context, bill counter.Bill) (counter.Result, error) {
 	c.charges++
-	return c.Store.Charge(ctx, charges, marking, receipt)
+	return c.Store.Charge(ctx, bill)
 }
 
 func TestCacheRefusesFromMemoryAndNeverAllows(t *testing.T) {
@@ -227,7 +227,7 @@ func TestCacheRefusesFromMemoryAndNeverAllows(t *testing.T) {
 	f.totals = counter.WithCache(behind, f.now)
 
 	f.expect(true, charge("a", 1, 2))
-	_, err := shared.Charge(t.Context(), []counter.Charge{charge("a", 1, 2)}, counter.Marking{}, "other")
+	_, err := shared.Charge(t.Context(), counter.Bill{Charges: []counter.Charge{charge("a", 1, 2)}, Receipt: "other"})
 	f.check(err)
 	for range 100 {
 		f.expect(false, charge("a", 1, 2))

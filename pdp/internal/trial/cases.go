@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 	"github.com/gavel-mcp/gavel/pdp/internal/engine"
 	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
@@ -66,9 +67,13 @@ func (t *trial) makeCalls(ctx context.Context, store counter.Store, entry transl
 	if call.Digest = entry.Digest; call.Digest == "" && t.policy.Source.Pins(call.Tool) != nil {
 		call.Digest = t.policy.Source.Pins(call.Tool)[0]
 	}
+	var approver func(rule, message string) (approval.Request, error)
+	if entry.Approved {
+		approver = func(string, string) (approval.Request, error) { return approval.Request{State: approval.Approved}, nil }
+	}
 	for round := 1; round <= entry.Repeat; round++ {
 		receipt := rand.Text()
-		r := ruling.Decide(ctx, store, t.policy, call, func() string { return receipt })
+		r := ruling.Decide(ctx, store, t.policy, call, ruling.Terms{Receipt: func() string { return receipt }, Ask: approver})
 		if r.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE {
 			return r.Trouble
 		}
@@ -116,7 +121,7 @@ func compare(want translate.Call, got *gavelv1.DecideResponse, validArguments bo
 // credit counts a rule as exercised if it made a difference.
 func (t *trial) credit(steps []*gavelv1.Step) {
 	for _, step := range steps {
-		if outcome := step.GetOutcome(); outcome == gavelv1.StepOutcome_STEP_OUTCOME_REFUSED || outcome == gavelv1.StepOutcome_STEP_OUTCOME_APPLIED {
+		if outcome := step.GetOutcome(); outcome != gavelv1.StepOutcome_STEP_OUTCOME_PASSED && outcome != gavelv1.StepOutcome_STEP_OUTCOME_NOT_REACHED {
 			t.exercised[Rule{step.GetFile(), int(step.GetLine()), step.GetPlace()}] = true
 		}
 	}

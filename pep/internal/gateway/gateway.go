@@ -122,6 +122,9 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 // drain leaves the listener open, because a running call may need its client's answer to a question.
 func (g *gateway) drain() {
 	g.draining.Store(true)
+	for _, route := range g.Routes {
+		route.Guard.EndHolds()
+	}
 	for deadline := time.Now().Add(g.Grace); g.unanswered.Load() > 0; time.Sleep(drainPoll) {
 		if time.Now().After(deadline) {
 			g.Logger.Warn("cut off the requests that were still running at shutdown", "after", g.Grace)

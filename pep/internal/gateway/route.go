@@ -131,10 +131,12 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 		o.Cancelled.AwaitWritten(ctx)
 	}
 
-	refusal, cancelled := x.judge(o)
+	refusal, cancelled := x.judge(ctx, o)
 	switch {
-	case refusal != nil:
+	case refusal != nil && !cancelled:
 		x.out.message(http.StatusOK, refusal)
+	case refusal != nil:
+		x.out.message(errCancelled.Status, errCancelled.Reply(m.ID))
 	case x.mayReachAnother(o):
 		x.session.Fail(o.Request, errCancelled)
 		x.out.body(http.StatusAccepted, nil, nil)
@@ -150,16 +152,16 @@ func (g *gateway) post(ctx context.Context, x *exchange) {
 }
 
 // judge also reports whether a cancellation that the conversation cannot see has come meanwhile.
-func (x *exchange) judge(o *relay.Outgoing) (refusal []byte, cancelled bool) {
+func (x *exchange) judge(ctx context.Context, o *relay.Outgoing) (refusal []byte, cancelled bool) {
 	switch {
 	case !x.session.alone || x.request.Modern():
 	case o.Cancels.Present():
 		x.undecided.cancel(x.session.Guard().Grant, o.Cancels)
 	case o.Method == jsonrpc.MethodCall:
-		remove := x.undecided.add(x.session.Guard().Grant, o.ID)
-		return x.session.Judge(o, x.ask), remove()
+		ctx, remove := x.undecided.add(ctx, x.session.Guard().Grant, o.ID)
+		return x.session.Judge(ctx, o, x.ask), remove()
 	}
-	return x.session.Judge(o, x.ask), false
+	return x.session.Judge(ctx, o, x.ask), false
 }
 
 // ask is the exchange's [relay.Ask].

@@ -135,6 +135,7 @@ func (s *session) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
+	s.End()
 	for r, t := range s.trails {
 		if t.owner == nil {
 			s.Fail(r, upstream.ErrNoReply)

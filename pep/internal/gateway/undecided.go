@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 	"sync"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
+	"github.com/gavel-mcp/gavel/pep/internal/relay"
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
@@ -20,18 +22,21 @@ type undecided struct {
 type undecidedCall struct {
 	grant, id string
 	cancelled bool
+	stop      context.CancelCauseFunc
 }
 
-// add returns the function to call once the decision is in.
-func (u *undecided) add(grant string, id jsonrpc.ID) (remove func() (cancelled bool)) {
-	call := &undecidedCall{grant: grant, id: id.Exact}
+// add returns a context that a cancellation ends too, and the function to call once the decision is in.
+func (u *undecided) add(client context.Context, grant string, id jsonrpc.ID) (wanted context.Context, remove func() (cancelled bool)) {
+	wanted, stop := context.WithCancelCause(client)
+	call := &undecidedCall{grant: grant, id: id.Exact, stop: stop}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.calls == nil {
 		u.calls = map[*undecidedCall]struct{}{}
 	}
 	u.calls[call] = struct{}{}
-	return func() bool {
+	return wanted, func() bool {
+		stop(nil)
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		delete(u.calls, call)
@@ -43,6 +48,9 @@ func (u *undecided) cancel(grant string, id jsonrpc.ID) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for call := range u.calls {
-		call.cancelled = call.cancelled || call.grant == grant && call.id == id.Exact
+		if call.grant == grant && call.id == id.Exact {
+			call.cancelled = true
+			call.stop(relay.ErrCancelled)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -26,12 +27,16 @@ type Conversation struct {
 	// told is the last change of the view that a legacy client knows of.
 	told atomic.Uint64
 	own  func() *definitions
+	// present ends when the client has ended the session.
+	present context.Context
+	depart  context.CancelFunc
 }
 
 // Converse begins a conversation.
 func (g *Guard) Converse(session string) *Conversation {
 	c := &Conversation{guard: g, Session: session, pending: newPending()}
 	c.own = sync.OnceValue(func() *definitions { return newDefinitions(sessionBelief) })
+	c.present, c.depart = context.WithCancel(context.Background())
 	c.told.Store(g.view.changes.Load())
 	return c
 }
@@ -69,7 +74,8 @@ func (c *Conversation) Guard() *Guard { return c.guard }
 
 // Judge asks about a call, and returns the client's answer if it is refused. So it does for any
 // message about another grant's task. ask is for a pinned tool whose definition is not known.
-func (c *Conversation) Judge(o *Outgoing, ask Ask) []byte {
+// A call waits for a person only until client ends, which counts as a cancellation if its cause is [ErrCancelled].
+func (c *Conversation) Judge(client context.Context, o *Outgoing, ask Ask) []byte {
 	if fault := c.checkTasks(o.Message); fault != nil {
 		if o.Request != nil {
 			c.pending.take(o.Request, false)
@@ -79,7 +85,10 @@ func (c *Conversation) Judge(o *Outgoing, ask Ask) []byte {
 	if o.Method != jsonrpc.MethodCall {
 		return nil
 	}
-	response, err := c.decide(o, ask)
+	response, err := c.decide(o, "", ask)
+	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_APPROVAL && c.hold(client, o, response) {
+		response, err = c.decide(o, response.GetApprovalId(), ask)
+	}
 	if err == nil && response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
 		o.Request.allowed, o.Request.handle = true, response.GetHandle()
 	} else if c.pending.take(o.Request, false) {
@@ -88,14 +97,14 @@ func (c *Conversation) Judge(o *Outgoing, ask Ask) []byte {
 	return nil
 }
 
-func (c *Conversation) decide(call *Outgoing, ask Ask) (*gavelv1.DecideResponse, error) {
+func (c *Conversation) decide(call *Outgoing, awaited string, ask Ask) (*gavelv1.DecideResponse, error) {
 	digest, known := c.definitions().of(call.Tool)
-	response, err := c.guard.decide(c.Session, call, digest, !known)
+	response, err := c.guard.decide(c.Session, call, awaited, digest, !known)
 	if response.GetReason() != gavelv1.Reason_REASON_DEFINITION_NEEDED {
 		return response, err
 	}
 	digest, unlisted := c.findDefinition(call, ask)
-	if response, err = c.guard.decide(c.Session, call, digest, false); unlisted != nil && response.GetReason() == gavelv1.Reason_REASON_PIN_MISMATCH {
+	if response, err = c.guard.decide(c.Session, call, awaited, digest, false); unlisted != nil && response.GetReason() == gavelv1.Reason_REASON_PIN_MISMATCH {
 		c.guard.Logger.Warn("refused a call of a pinned tool whose definition could not be had", "tool", call.Tool, "cause", unlisted)
 		response.Message += fmt.Sprintf(" Gavel asked for it: %s.", strings.TrimSuffix(unlisted.Error(), "."))
 	}

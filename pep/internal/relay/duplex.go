@@ -90,7 +90,7 @@ func (d *Duplex) post(o *Outgoing) {
 	} else if decided != nil {
 		go func() {
 			defer close(decided)
-			if refusal := d.Judge(o, d.askAfter(reached)); refusal != nil {
+			if refusal := d.Judge(context.Background(), o, d.askAfter(reached)); refusal != nil {
 				d.ToClient(refusal)
 			}
 		}()
@@ -117,8 +117,12 @@ func (d *Duplex) Lose(r *Request, failure *upstream.Failure) {
 	}
 }
 
-// Flush waits until all that the client has sent is forwarded or refused, or ctx ends.
-func (d *Duplex) Flush(ctx context.Context) { d.outbox.flush(ctx) }
+// Flush is for when the client has gone or said all: no call waits for a person any longer. It waits until
+// each message is forwarded or refused, or ctx ends.
+func (d *Duplex) Flush(ctx context.Context) {
+	d.guard.EndHolds()
+	d.outbox.flush(ctx)
+}
 
 // Answered waits until no request but a subscription awaits its reply, or ctx ends.
 func (d *Duplex) Answered(ctx context.Context) {

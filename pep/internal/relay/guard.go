@@ -15,7 +15,9 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gavel-mcp/gavel/pep/internal/mirror"
 	"github.com/gavel-mcp/gavel/pep/internal/owned"
@@ -40,6 +42,8 @@ type Config struct {
 	SessionsApart bool
 	// Timeout bounds each question to the decision service.
 	Timeout time.Duration
+	// Hold is how long a call waits for a person.
+	Hold time.Duration
 	// MaxClientMessage and MaxServerMessage are the limits at which the transports read.
 	MaxClientMessage, MaxServerMessage int
 	Logger                             *slog.Logger
@@ -70,6 +74,10 @@ type post struct {
 	reports   *report.Queue
 	// deciding holds a token for each call that is with the decision service.
 	deciding chan struct{}
+	// holding ends when no call may wait any longer, and holdRoom bounds those that do.
+	holding  context.Context
+	endHolds context.CancelFunc
+	holdRoom *semaphore.Weighted
 	// guards and tasks are nil without Tokens.
 	guards *lru.Cache[string, *Guard]
 	tasks  *owned.Table[taskKey, struct{}]
@@ -87,6 +95,8 @@ func Start(config Config) *Guard {
 	p := &post{Config: config, reports: report.NewQueue(config.Decisions, config.Logger), deciding: make(chan struct{}, maxDeciding)}
 	p.unchecked.Interval, p.ownPrefix = time.Second, "gavel-"+rand.Text()+"-"
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.holding, p.endHolds = context.WithCancel(p.ctx)
+	p.holdRoom = semaphore.NewWeighted(holdCapacity)
 	p.workers.Go(func() { p.reports.Run(p.ctx) })
 	g := p.newGuard(config.Grant)
 	if config.Tokens {
@@ -133,7 +143,7 @@ func (g *Guard) Close() {
 }
 
 // decide is not stopped by the caller's leaving: only the answer can give a charge back.
-func (g *Guard) decide(session string, call *Outgoing, digest string, canList bool) (*gavelv1.DecideResponse, error) {
+func (g *Guard) decide(session string, call *Outgoing, awaited, digest string, canList bool) (*gavelv1.DecideResponse, error) {
 	ctx, span := startSpan(g.ctx, call)
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
@@ -145,7 +155,7 @@ func (g *Guard) decide(session string, call *Outgoing, digest string, canList bo
 		return nil, ctx.Err()
 	}
 	g.reports.SendRefunds(ctx)
-	response, err := g.Decisions.Decide(ctx, &gavelv1.DecideRequest{
+	request := &gavelv1.DecideRequest{
 		Server:           g.Server,
 		Grant:            g.Grant,
 		Session:          session,
@@ -153,7 +163,12 @@ func (g *Guard) decide(session string, call *Outgoing, digest string, canList bo
 		ArgumentsJson:    string(call.Arguments),
 		DefinitionDigest: digest,
 		CanList:          canList,
-	})
+		ApprovalId:       awaited,
+	}
+	if awaited == "" {
+		request.Hold = durationpb.New(g.Hold)
+	}
+	response, err := g.Decisions.Decide(ctx, request)
 	if err != nil && g.ctx.Err() == nil {
 		g.Logger.Error("refused a call, because the decision service gave no answer", "cause", err)
 	}

@@ -95,6 +95,7 @@ func (p *pending) cancel(id jsonrpc.ID) (r *Request, forwarded bool) {
 	if r = p.find(id); r == nil {
 		return nil, false
 	}
+	r.settle(ErrCancelled)
 	p.giveUp(r, true)
 	return r, r.forwarded
 }
@@ -202,7 +203,7 @@ func (p *pending) find(id jsonrpc.ID) *Request {
 }
 
 func (p *pending) remove(r *Request) {
-	r.settle()
+	r.settle(nil)
 	key := r.ID.Loose
 	if p.requests[key] = slices.DeleteFunc(p.requests[key], func(other *Request) bool { return other == r }); len(p.requests[key]) == 0 {
 		delete(p.requests, key)

@@ -21,6 +21,7 @@ type refusalMeta struct {
 		Reason            string `json:"reason"`
 		Rule              string `json:"rule,omitzero"`
 		ID                string `json:"id,omitzero"`
+		ApprovalID        string `json:"approvalId,omitzero"`
 		RetryAfterSeconds int64  `json:"retryAfterSeconds,omitzero"`
 	} `json:"io.github.gavel-mcp/decision"`
 }
@@ -64,6 +65,7 @@ func refusal(call jsonrpc.Message, decision *gavelv1.DecideResponse, err error) 
 	meta.Decision.Reason = strings.ToLower(strings.TrimPrefix(decision.GetReason().String(), "REASON_"))
 	meta.Decision.Rule = decision.GetRule()
 	meta.Decision.ID = decision.GetDecisionId()
+	meta.Decision.ApprovalID = decision.GetApprovalId()
 	meta.Decision.RetryAfterSeconds = int64(math.Ceil(decision.GetRetryAfter().AsDuration().Seconds()))
 	text := refusalText(decision, meta.Decision.RetryAfterSeconds)
 
@@ -91,6 +93,12 @@ func refusalText(decision *gavelv1.DecideResponse, retrySeconds int64) string {
 	switch {
 	case decision.GetReason() == gavelv1.Reason_REASON_UNAVAILABLE:
 		return "Gavel could not check this call, so it did not run. " + decision.GetMessage() + " Try again shortly, and tell the user if it keeps failing."
+	case decision.GetEffect() == gavelv1.Effect_EFFECT_APPROVAL:
+		return fmt.Sprintf("Approval is pending, so this call has not run. A person has been asked (request %s). Tell the user, and repeat "+
+			"the same call with exactly the same arguments: it runs once it is approved. Why: %s", decision.GetApprovalId(), decision.GetMessage())
+	case decision.GetReason() == gavelv1.Reason_REASON_APPROVAL_REJECTED, decision.GetReason() == gavelv1.Reason_REASON_APPROVAL_USED,
+		decision.GetReason() == gavelv1.Reason_REASON_APPROVAL_EXPIRED:
+		return decision.GetMessage()
 	case decision.GetEffect() != gavelv1.Effect_EFFECT_LIMIT:
 		return "Denied by policy: " + decision.GetMessage()
 	case retrySeconds == 0:

@@ -15,9 +15,10 @@ type Request struct {
 	Method string
 	Modern bool
 
-	// Settled ends once the request has been answered, refused, cancelled or given up on.
+	// Settled ends once the request has been answered, refused, cancelled or given up on. After
+	// a cancellation, its cause is ErrCancelled.
 	Settled context.Context
-	settle  context.CancelFunc
+	settle  context.CancelCauseFunc
 	written context.Context
 	wrote   context.CancelFunc
 	// afterWrite reports a cancellation that came while it was open whether the call would go out.
@@ -41,7 +42,7 @@ type receipt struct {
 
 func newRequest(m jsonrpc.Message) *Request {
 	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, forwarded: m.Method != jsonrpc.MethodCall}
-	r.Settled, r.settle = context.WithCancel(context.Background())
+	r.Settled, r.settle = context.WithCancelCause(context.Background())
 	r.written, r.wrote = context.WithCancel(context.Background())
 	return r
 }

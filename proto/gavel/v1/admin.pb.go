@@ -442,7 +442,7 @@ type ListDecisionsRequest struct {
 	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The tool.
 	Tool string `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
-	// "allow", "deny" or "limit".
+	// "allow", "deny", "limit" or "approval".
 	Effect string `protobuf:"bytes,4,opt,name=effect,proto3" json:"effect,omitempty"`
 	// How many of the newest to return: up to 100,000. Zero means 50.
 	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -1378,6 +1378,381 @@ func (x *ClearMarksResponse) GetCount() int64 {
 	return 0
 }
 
+// Approval is a request that a person approve one call. An agent or a server chose most of its text.
+type Approval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// "pending", "approved", "rejected", "used" or "withdrawn".
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Who is calling.
+	Grant string `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The MCP server that would run the call.
+	Server string `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
+	// The tool.
+	Tool string `protobuf:"bytes,5,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The arguments, with every digit. Empty once the request is answered, for a viewer key, and past
+	// the first 32 MiB of a list.
+	ArgumentsJson string `protobuf:"bytes,6,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	// The policy that asks for the approval.
+	PolicyName string `protobuf:"bytes,7,opt,name=policy_name,json=policyName,proto3" json:"policy_name,omitempty"`
+	// The rule that does.
+	Rule string `protobuf:"bytes,8,opt,name=rule,proto3" json:"rule,omitempty"`
+	// That rule's message. It is empty whenever arguments_json is.
+	Message string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// When it was made.
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// When it ends. An answer sets this anew.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// How many calls are held for it. With none, an approval is used when the agent repeats its call.
+	WaitingCalls uint32 `protobuf:"varint,12,opt,name=waiting_calls,json=waitingCalls,proto3" json:"waiting_calls,omitempty"`
+	// Who answered it.
+	DecidedBy string `protobuf:"bytes,13,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	// The reason that they gave.
+	Reason        string `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Approval) Reset() {
+	*x = Approval{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Approval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Approval) ProtoMessage() {}
+
+func (x *Approval) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Approval.ProtoReflect.Descriptor instead.
+func (*Approval) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Approval) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Approval) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Approval) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *Approval) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Approval) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Approval) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *Approval) GetPolicyName() string {
+	if x != nil {
+		return x.PolicyName
+	}
+	return ""
+}
+
+func (x *Approval) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Approval) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Approval) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Approval) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Approval) GetWaitingCalls() uint32 {
+	if x != nil {
+		return x.WaitingCalls
+	}
+	return 0
+}
+
+func (x *Approval) GetDecidedBy() string {
+	if x != nil {
+		return x.DecidedBy
+	}
+	return ""
+}
+
+func (x *Approval) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// ListApprovalsRequest selects pending requests.
+type ListApprovalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only the one with this id. Empty selects all.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListApprovalsRequest) Reset() {
+	*x = ListApprovalsRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListApprovalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListApprovalsRequest) ProtoMessage() {}
+
+func (x *ListApprovalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListApprovalsRequest.ProtoReflect.Descriptor instead.
+func (*ListApprovalsRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ListApprovalsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// ListApprovalsResponse holds requests.
+type ListApprovalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The requests, oldest first.
+	Approvals     []*Approval `protobuf:"bytes,1,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListApprovalsResponse) Reset() {
+	*x = ListApprovalsResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListApprovalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListApprovalsResponse) ProtoMessage() {}
+
+func (x *ListApprovalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListApprovalsResponse.ProtoReflect.Descriptor instead.
+func (*ListApprovalsResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ListApprovalsResponse) GetApprovals() []*Approval {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
+// AnswerApprovalRequest is a person's answer.
+type AnswerApprovalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// True approves the call, and false rejects it.
+	Approve bool `protobuf:"varint,2,opt,name=approve,proto3" json:"approve,omitempty"`
+	// Why, in up to 1,024 bytes. It is logged, and a rejected agent is shown it.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerApprovalRequest) Reset() {
+	*x = AnswerApprovalRequest{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerApprovalRequest) ProtoMessage() {}
+
+func (x *AnswerApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerApprovalRequest.ProtoReflect.Descriptor instead.
+func (*AnswerApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *AnswerApprovalRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AnswerApprovalRequest) GetApprove() bool {
+	if x != nil {
+		return x.Approve
+	}
+	return false
+}
+
+func (x *AnswerApprovalRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// AnswerApprovalResponse says whether the answer counts.
+type AnswerApprovalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the request was not pending.
+	Answered bool `protobuf:"varint,1,opt,name=answered,proto3" json:"answered,omitempty"`
+	// The request as it now stands. Unset if there is none, or it has expired.
+	Approval      *Approval `protobuf:"bytes,2,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerApprovalResponse) Reset() {
+	*x = AnswerApprovalResponse{}
+	mi := &file_gavel_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerApprovalResponse) ProtoMessage() {}
+
+func (x *AnswerApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerApprovalResponse.ProtoReflect.Descriptor instead.
+func (*AnswerApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *AnswerApprovalResponse) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
+}
+
+func (x *AnswerApprovalResponse) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
 var File_gavel_v1_admin_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_admin_proto_rawDesc = "" +
@@ -1470,7 +1845,38 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"\x06filter\x18\x01 \x01(\v2\x14.gavel.v1.MarkFilterR\x06filter\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"*\n" +
 	"\x12ClearMarksResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count2\xd3\x04\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"\xba\x03\n" +
+	"\bApproval\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant\x12\x16\n" +
+	"\x06server\x18\x04 \x01(\tR\x06server\x12\x12\n" +
+	"\x04tool\x18\x05 \x01(\tR\x04tool\x12%\n" +
+	"\x0earguments_json\x18\x06 \x01(\tR\rargumentsJson\x12\x1f\n" +
+	"\vpolicy_name\x18\a \x01(\tR\n" +
+	"policyName\x12\x12\n" +
+	"\x04rule\x18\b \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x129\n" +
+	"\n" +
+	"created_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12#\n" +
+	"\rwaiting_calls\x18\f \x01(\rR\fwaitingCalls\x12\x1d\n" +
+	"\n" +
+	"decided_by\x18\r \x01(\tR\tdecidedBy\x12\x16\n" +
+	"\x06reason\x18\x0e \x01(\tR\x06reason\"&\n" +
+	"\x14ListApprovalsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"I\n" +
+	"\x15ListApprovalsResponse\x120\n" +
+	"\tapprovals\x18\x01 \x03(\v2\x12.gavel.v1.ApprovalR\tapprovals\"Y\n" +
+	"\x15AnswerApprovalRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"d\n" +
+	"\x16AnswerApprovalResponse\x12\x1a\n" +
+	"\banswered\x18\x01 \x01(\bR\banswered\x12.\n" +
+	"\bapproval\x18\x02 \x01(\v2\x12.gavel.v1.ApprovalR\bapproval2\xfa\x05\n" +
 	"\fAdminService\x12M\n" +
 	"\fListCounters\x12\x1d.gavel.v1.ListCountersRequest\x1a\x1e.gavel.v1.ListCountersResponse\x12P\n" +
 	"\rResetCounters\x12\x1e.gavel.v1.ResetCountersRequest\x1a\x1f.gavel.v1.ResetCountersResponse\x12P\n" +
@@ -1481,7 +1887,9 @@ const file_gavel_v1_admin_proto_rawDesc = "" +
 	"ListBlocks\x12\x1b.gavel.v1.ListBlocksRequest\x1a\x1c.gavel.v1.ListBlocksResponse\x12D\n" +
 	"\tListMarks\x12\x1a.gavel.v1.ListMarksRequest\x1a\x1b.gavel.v1.ListMarksResponse\x12G\n" +
 	"\n" +
-	"ClearMarks\x12\x1b.gavel.v1.ClearMarksRequest\x1a\x1c.gavel.v1.ClearMarksResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"ClearMarks\x12\x1b.gavel.v1.ClearMarksRequest\x1a\x1c.gavel.v1.ClearMarksResponse\x12P\n" +
+	"\rListApprovals\x12\x1e.gavel.v1.ListApprovalsRequest\x1a\x1f.gavel.v1.ListApprovalsResponse\x12S\n" +
+	"\x0eAnswerApproval\x12\x1f.gavel.v1.AnswerApprovalRequest\x1a .gavel.v1.AnswerApprovalResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_admin_proto_rawDescOnce sync.Once
@@ -1495,68 +1903,81 @@ func file_gavel_v1_admin_proto_rawDescGZIP() []byte {
 	return file_gavel_v1_admin_proto_rawDescData
 }
 
-var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_gavel_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_gavel_v1_admin_proto_goTypes = []any{
-	(*CounterFilter)(nil),         // 0: gavel.v1.CounterFilter
-	(*ListCountersRequest)(nil),   // 1: gavel.v1.ListCountersRequest
-	(*ListCountersResponse)(nil),  // 2: gavel.v1.ListCountersResponse
-	(*Counter)(nil),               // 3: gavel.v1.Counter
-	(*ResetCountersRequest)(nil),  // 4: gavel.v1.ResetCountersRequest
-	(*ResetCountersResponse)(nil), // 5: gavel.v1.ResetCountersResponse
-	(*ListDecisionsRequest)(nil),  // 6: gavel.v1.ListDecisionsRequest
-	(*ListDecisionsResponse)(nil), // 7: gavel.v1.ListDecisionsResponse
-	(*CallSelector)(nil),          // 8: gavel.v1.CallSelector
-	(*Block)(nil),                 // 9: gavel.v1.Block
-	(*BlockRequest)(nil),          // 10: gavel.v1.BlockRequest
-	(*BlockResponse)(nil),         // 11: gavel.v1.BlockResponse
-	(*UnblockRequest)(nil),        // 12: gavel.v1.UnblockRequest
-	(*UnblockResponse)(nil),       // 13: gavel.v1.UnblockResponse
-	(*ListBlocksRequest)(nil),     // 14: gavel.v1.ListBlocksRequest
-	(*ListBlocksResponse)(nil),    // 15: gavel.v1.ListBlocksResponse
-	(*MarkFilter)(nil),            // 16: gavel.v1.MarkFilter
-	(*Mark)(nil),                  // 17: gavel.v1.Mark
-	(*ListMarksRequest)(nil),      // 18: gavel.v1.ListMarksRequest
-	(*ListMarksResponse)(nil),     // 19: gavel.v1.ListMarksResponse
-	(*ClearMarksRequest)(nil),     // 20: gavel.v1.ClearMarksRequest
-	(*ClearMarksResponse)(nil),    // 21: gavel.v1.ClearMarksResponse
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*CounterFilter)(nil),          // 0: gavel.v1.CounterFilter
+	(*ListCountersRequest)(nil),    // 1: gavel.v1.ListCountersRequest
+	(*ListCountersResponse)(nil),   // 2: gavel.v1.ListCountersResponse
+	(*Counter)(nil),                // 3: gavel.v1.Counter
+	(*ResetCountersRequest)(nil),   // 4: gavel.v1.ResetCountersRequest
+	(*ResetCountersResponse)(nil),  // 5: gavel.v1.ResetCountersResponse
+	(*ListDecisionsRequest)(nil),   // 6: gavel.v1.ListDecisionsRequest
+	(*ListDecisionsResponse)(nil),  // 7: gavel.v1.ListDecisionsResponse
+	(*CallSelector)(nil),           // 8: gavel.v1.CallSelector
+	(*Block)(nil),                  // 9: gavel.v1.Block
+	(*BlockRequest)(nil),           // 10: gavel.v1.BlockRequest
+	(*BlockResponse)(nil),          // 11: gavel.v1.BlockResponse
+	(*UnblockRequest)(nil),         // 12: gavel.v1.UnblockRequest
+	(*UnblockResponse)(nil),        // 13: gavel.v1.UnblockResponse
+	(*ListBlocksRequest)(nil),      // 14: gavel.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),     // 15: gavel.v1.ListBlocksResponse
+	(*MarkFilter)(nil),             // 16: gavel.v1.MarkFilter
+	(*Mark)(nil),                   // 17: gavel.v1.Mark
+	(*ListMarksRequest)(nil),       // 18: gavel.v1.ListMarksRequest
+	(*ListMarksResponse)(nil),      // 19: gavel.v1.ListMarksResponse
+	(*ClearMarksRequest)(nil),      // 20: gavel.v1.ClearMarksRequest
+	(*ClearMarksResponse)(nil),     // 21: gavel.v1.ClearMarksResponse
+	(*Approval)(nil),               // 22: gavel.v1.Approval
+	(*ListApprovalsRequest)(nil),   // 23: gavel.v1.ListApprovalsRequest
+	(*ListApprovalsResponse)(nil),  // 24: gavel.v1.ListApprovalsResponse
+	(*AnswerApprovalRequest)(nil),  // 25: gavel.v1.AnswerApprovalRequest
+	(*AnswerApprovalResponse)(nil), // 26: gavel.v1.AnswerApprovalResponse
+	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
 }
 var file_gavel_v1_admin_proto_depIdxs = []int32{
 	0,  // 0: gavel.v1.ListCountersRequest.filter:type_name -> gavel.v1.CounterFilter
 	3,  // 1: gavel.v1.ListCountersResponse.counters:type_name -> gavel.v1.Counter
-	22, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
+	27, // 2: gavel.v1.Counter.resets_at:type_name -> google.protobuf.Timestamp
 	0,  // 3: gavel.v1.ResetCountersRequest.filter:type_name -> gavel.v1.CounterFilter
 	8,  // 4: gavel.v1.Block.selector:type_name -> gavel.v1.CallSelector
-	22, // 5: gavel.v1.Block.created_at:type_name -> google.protobuf.Timestamp
+	27, // 5: gavel.v1.Block.created_at:type_name -> google.protobuf.Timestamp
 	8,  // 6: gavel.v1.BlockRequest.selector:type_name -> gavel.v1.CallSelector
 	9,  // 7: gavel.v1.BlockResponse.block:type_name -> gavel.v1.Block
 	8,  // 8: gavel.v1.UnblockRequest.selector:type_name -> gavel.v1.CallSelector
 	9,  // 9: gavel.v1.ListBlocksResponse.blocks:type_name -> gavel.v1.Block
-	22, // 10: gavel.v1.Mark.expires_at:type_name -> google.protobuf.Timestamp
+	27, // 10: gavel.v1.Mark.expires_at:type_name -> google.protobuf.Timestamp
 	16, // 11: gavel.v1.ListMarksRequest.filter:type_name -> gavel.v1.MarkFilter
 	17, // 12: gavel.v1.ListMarksResponse.marks:type_name -> gavel.v1.Mark
 	16, // 13: gavel.v1.ClearMarksRequest.filter:type_name -> gavel.v1.MarkFilter
-	1,  // 14: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
-	4,  // 15: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
-	6,  // 16: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
-	10, // 17: gavel.v1.AdminService.Block:input_type -> gavel.v1.BlockRequest
-	12, // 18: gavel.v1.AdminService.Unblock:input_type -> gavel.v1.UnblockRequest
-	14, // 19: gavel.v1.AdminService.ListBlocks:input_type -> gavel.v1.ListBlocksRequest
-	18, // 20: gavel.v1.AdminService.ListMarks:input_type -> gavel.v1.ListMarksRequest
-	20, // 21: gavel.v1.AdminService.ClearMarks:input_type -> gavel.v1.ClearMarksRequest
-	2,  // 22: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
-	5,  // 23: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
-	7,  // 24: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
-	11, // 25: gavel.v1.AdminService.Block:output_type -> gavel.v1.BlockResponse
-	13, // 26: gavel.v1.AdminService.Unblock:output_type -> gavel.v1.UnblockResponse
-	15, // 27: gavel.v1.AdminService.ListBlocks:output_type -> gavel.v1.ListBlocksResponse
-	19, // 28: gavel.v1.AdminService.ListMarks:output_type -> gavel.v1.ListMarksResponse
-	21, // 29: gavel.v1.AdminService.ClearMarks:output_type -> gavel.v1.ClearMarksResponse
-	22, // [22:30] is the sub-list for method output_type
-	14, // [14:22] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	27, // 14: gavel.v1.Approval.created_at:type_name -> google.protobuf.Timestamp
+	27, // 15: gavel.v1.Approval.expires_at:type_name -> google.protobuf.Timestamp
+	22, // 16: gavel.v1.ListApprovalsResponse.approvals:type_name -> gavel.v1.Approval
+	22, // 17: gavel.v1.AnswerApprovalResponse.approval:type_name -> gavel.v1.Approval
+	1,  // 18: gavel.v1.AdminService.ListCounters:input_type -> gavel.v1.ListCountersRequest
+	4,  // 19: gavel.v1.AdminService.ResetCounters:input_type -> gavel.v1.ResetCountersRequest
+	6,  // 20: gavel.v1.AdminService.ListDecisions:input_type -> gavel.v1.ListDecisionsRequest
+	10, // 21: gavel.v1.AdminService.Block:input_type -> gavel.v1.BlockRequest
+	12, // 22: gavel.v1.AdminService.Unblock:input_type -> gavel.v1.UnblockRequest
+	14, // 23: gavel.v1.AdminService.ListBlocks:input_type -> gavel.v1.ListBlocksRequest
+	18, // 24: gavel.v1.AdminService.ListMarks:input_type -> gavel.v1.ListMarksRequest
+	20, // 25: gavel.v1.AdminService.ClearMarks:input_type -> gavel.v1.ClearMarksRequest
+	23, // 26: gavel.v1.AdminService.ListApprovals:input_type -> gavel.v1.ListApprovalsRequest
+	25, // 27: gavel.v1.AdminService.AnswerApproval:input_type -> gavel.v1.AnswerApprovalRequest
+	2,  // 28: gavel.v1.AdminService.ListCounters:output_type -> gavel.v1.ListCountersResponse
+	5,  // 29: gavel.v1.AdminService.ResetCounters:output_type -> gavel.v1.ResetCountersResponse
+	7,  // 30: gavel.v1.AdminService.ListDecisions:output_type -> gavel.v1.ListDecisionsResponse
+	11, // 31: gavel.v1.AdminService.Block:output_type -> gavel.v1.BlockResponse
+	13, // 32: gavel.v1.AdminService.Unblock:output_type -> gavel.v1.UnblockResponse
+	15, // 33: gavel.v1.AdminService.ListBlocks:output_type -> gavel.v1.ListBlocksResponse
+	19, // 34: gavel.v1.AdminService.ListMarks:output_type -> gavel.v1.ListMarksResponse
+	21, // 35: gavel.v1.AdminService.ClearMarks:output_type -> gavel.v1.ClearMarksResponse
+	24, // 36: gavel.v1.AdminService.ListApprovals:output_type -> gavel.v1.ListApprovalsResponse
+	26, // 37: gavel.v1.AdminService.AnswerApproval:output_type -> gavel.v1.AnswerApprovalResponse
+	28, // [28:38] is the sub-list for method output_type
+	18, // [18:28] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_admin_proto_init() }
@@ -1571,7 +1992,7 @@ func file_gavel_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_admin_proto_rawDesc), len(file_gavel_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

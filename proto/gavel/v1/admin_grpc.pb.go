@@ -19,14 +19,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_ListCounters_FullMethodName  = "/gavel.v1.AdminService/ListCounters"
-	AdminService_ResetCounters_FullMethodName = "/gavel.v1.AdminService/ResetCounters"
-	AdminService_ListDecisions_FullMethodName = "/gavel.v1.AdminService/ListDecisions"
-	AdminService_Block_FullMethodName         = "/gavel.v1.AdminService/Block"
-	AdminService_Unblock_FullMethodName       = "/gavel.v1.AdminService/Unblock"
-	AdminService_ListBlocks_FullMethodName    = "/gavel.v1.AdminService/ListBlocks"
-	AdminService_ListMarks_FullMethodName     = "/gavel.v1.AdminService/ListMarks"
-	AdminService_ClearMarks_FullMethodName    = "/gavel.v1.AdminService/ClearMarks"
+	AdminService_ListCounters_FullMethodName   = "/gavel.v1.AdminService/ListCounters"
+	AdminService_ResetCounters_FullMethodName  = "/gavel.v1.AdminService/ResetCounters"
+	AdminService_ListDecisions_FullMethodName  = "/gavel.v1.AdminService/ListDecisions"
+	AdminService_Block_FullMethodName          = "/gavel.v1.AdminService/Block"
+	AdminService_Unblock_FullMethodName        = "/gavel.v1.AdminService/Unblock"
+	AdminService_ListBlocks_FullMethodName     = "/gavel.v1.AdminService/ListBlocks"
+	AdminService_ListMarks_FullMethodName      = "/gavel.v1.AdminService/ListMarks"
+	AdminService_ClearMarks_FullMethodName     = "/gavel.v1.AdminService/ClearMarks"
+	AdminService_ListApprovals_FullMethodName  = "/gavel.v1.AdminService/ListApprovals"
+	AdminService_AnswerApproval_FullMethodName = "/gavel.v1.AdminService/AnswerApproval"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -35,8 +37,8 @@ const (
 //
 // AdminService shows an operator what a decision service has counted and decided, and stops calls.
 //
-// If the service has an access file, the List RPCs need a viewer, approver or admin key, and the
-// others an admin key, in the metadata "authorization: Bearer TOKEN".
+// If the service has an access file, the List RPCs need a viewer, approver or admin key,
+// AnswerApproval an approver or admin key, and the others an admin key, in the metadata "authorization: Bearer TOKEN".
 type AdminServiceClient interface {
 	// ListCounters returns the totals of the current windows.
 	ListCounters(ctx context.Context, in *ListCountersRequest, opts ...grpc.CallOption) (*ListCountersResponse, error)
@@ -54,6 +56,10 @@ type AdminServiceClient interface {
 	ListMarks(ctx context.Context, in *ListMarksRequest, opts ...grpc.CallOption) (*ListMarksResponse, error)
 	// ClearMarks takes marks off grants, on every replica at once.
 	ClearMarks(ctx context.Context, in *ClearMarksRequest, opts ...grpc.CallOption) (*ClearMarksResponse, error)
+	// ListApprovals returns the requests that wait for a person.
+	ListApprovals(ctx context.Context, in *ListApprovalsRequest, opts ...grpc.CallOption) (*ListApprovalsResponse, error)
+	// AnswerApproval approves or rejects a pending request. The first answer stands.
+	AnswerApproval(ctx context.Context, in *AnswerApprovalRequest, opts ...grpc.CallOption) (*AnswerApprovalResponse, error)
 }
 
 type adminServiceClient struct {
@@ -144,14 +150,34 @@ func (c *adminServiceClient) ClearMarks(ctx context.Context, in *ClearMarksReque
 	return out, nil
 }
 
+func (c *adminServiceClient) ListApprovals(ctx context.Context, in *ListApprovalsRequest, opts ...grpc.CallOption) (*ListApprovalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListApprovalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListApprovals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) AnswerApproval(ctx context.Context, in *AnswerApprovalRequest, opts ...grpc.CallOption) (*AnswerApprovalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AnswerApprovalResponse)
+	err := c.cc.Invoke(ctx, AdminService_AnswerApproval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
 //
 // AdminService shows an operator what a decision service has counted and decided, and stops calls.
 //
-// If the service has an access file, the List RPCs need a viewer, approver or admin key, and the
-// others an admin key, in the metadata "authorization: Bearer TOKEN".
+// If the service has an access file, the List RPCs need a viewer, approver or admin key,
+// AnswerApproval an approver or admin key, and the others an admin key, in the metadata "authorization: Bearer TOKEN".
 type AdminServiceServer interface {
 	// ListCounters returns the totals of the current windows.
 	ListCounters(context.Context, *ListCountersRequest) (*ListCountersResponse, error)
@@ -169,6 +195,10 @@ type AdminServiceServer interface {
 	ListMarks(context.Context, *ListMarksRequest) (*ListMarksResponse, error)
 	// ClearMarks takes marks off grants, on every replica at once.
 	ClearMarks(context.Context, *ClearMarksRequest) (*ClearMarksResponse, error)
+	// ListApprovals returns the requests that wait for a person.
+	ListApprovals(context.Context, *ListApprovalsRequest) (*ListApprovalsResponse, error)
+	// AnswerApproval approves or rejects a pending request. The first answer stands.
+	AnswerApproval(context.Context, *AnswerApprovalRequest) (*AnswerApprovalResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -202,6 +232,12 @@ func (UnimplementedAdminServiceServer) ListMarks(context.Context, *ListMarksRequ
 }
 func (UnimplementedAdminServiceServer) ClearMarks(context.Context, *ClearMarksRequest) (*ClearMarksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClearMarks not implemented")
+}
+func (UnimplementedAdminServiceServer) ListApprovals(context.Context, *ListApprovalsRequest) (*ListApprovalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListApprovals not implemented")
+}
+func (UnimplementedAdminServiceServer) AnswerApproval(context.Context, *AnswerApprovalRequest) (*AnswerApprovalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AnswerApproval not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -368,6 +404,42 @@ func _AdminService_ClearMarks_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListApprovals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListApprovalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListApprovals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListApprovals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListApprovals(ctx, req.(*ListApprovalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_AnswerApproval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AnswerApprovalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).AnswerApproval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_AnswerApproval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).AnswerApproval(ctx, req.(*AnswerApprovalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -406,6 +478,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ClearMarks",
 			Handler:    _AdminService_ClearMarks_Handler,
+		},
+		{
+			MethodName: "ListApprovals",
+			Handler:    _AdminService_ListApprovals_Handler,
+		},
+		{
+			MethodName: "AnswerApproval",
+			Handler:    _AdminService_AnswerApproval_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

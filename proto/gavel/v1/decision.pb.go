@@ -37,6 +37,8 @@ const (
 	StepOutcome_STEP_OUTCOME_REFUSED StepOutcome = 3
 	// An earlier step had settled the matter.
 	StepOutcome_STEP_OUTCOME_NOT_REACHED StepOutcome = 4
+	// It sends the call to a person.
+	StepOutcome_STEP_OUTCOME_HELD StepOutcome = 5
 )
 
 // Enum value maps for StepOutcome.
@@ -47,6 +49,7 @@ var (
 		2: "STEP_OUTCOME_APPLIED",
 		3: "STEP_OUTCOME_REFUSED",
 		4: "STEP_OUTCOME_NOT_REACHED",
+		5: "STEP_OUTCOME_HELD",
 	}
 	StepOutcome_value = map[string]int32{
 		"STEP_OUTCOME_UNSPECIFIED": 0,
@@ -54,6 +57,7 @@ var (
 		"STEP_OUTCOME_APPLIED":     2,
 		"STEP_OUTCOME_REFUSED":     3,
 		"STEP_OUTCOME_NOT_REACHED": 4,
+		"STEP_OUTCOME_HELD":        5,
 	}
 )
 
@@ -96,6 +100,8 @@ const (
 	Effect_EFFECT_DENY Effect = 2
 	// Refuse the call: it does not fit a limit.
 	Effect_EFFECT_LIMIT Effect = 3
+	// Do not run the call yet: a person has been asked. Once they approve, the same call is allowed once.
+	Effect_EFFECT_APPROVAL Effect = 4
 )
 
 // Enum value maps for Effect.
@@ -105,12 +111,14 @@ var (
 		1: "EFFECT_ALLOW",
 		2: "EFFECT_DENY",
 		3: "EFFECT_LIMIT",
+		4: "EFFECT_APPROVAL",
 	}
 	Effect_value = map[string]int32{
 		"EFFECT_UNSPECIFIED": 0,
 		"EFFECT_ALLOW":       1,
 		"EFFECT_DENY":        2,
 		"EFFECT_LIMIT":       3,
+		"EFFECT_APPROVAL":    4,
 	}
 )
 
@@ -189,6 +197,16 @@ const (
 	Reason_REASON_PIN_MISMATCH Reason = 19
 	// The request has can_list. Pass the server's tools through FilterTools, and ask again with the digest.
 	Reason_REASON_DEFINITION_NEEDED Reason = 20
+	// The call needs an approval, and has none yet.
+	Reason_REASON_APPROVAL_REQUIRED Reason = 21
+	// A person has rejected the call. The message has their reason.
+	Reason_REASON_APPROVAL_REJECTED Reason = 22
+	// An identical call has used the approval that this one waited for.
+	Reason_REASON_APPROVAL_USED Reason = 23
+	// The request that the call waited for has expired or been withdrawn, or is another call's.
+	Reason_REASON_APPROVAL_EXPIRED Reason = 24
+	// The call needs an approval and nobody was asked: too many requests are pending, or its arguments are too large.
+	Reason_REASON_APPROVAL_NOT_ASKED Reason = 25
 )
 
 // Enum value maps for Reason.
@@ -215,29 +233,39 @@ var (
 		18: "REASON_REGO_FAILED",
 		19: "REASON_PIN_MISMATCH",
 		20: "REASON_DEFINITION_NEEDED",
+		21: "REASON_APPROVAL_REQUIRED",
+		22: "REASON_APPROVAL_REJECTED",
+		23: "REASON_APPROVAL_USED",
+		24: "REASON_APPROVAL_EXPIRED",
+		25: "REASON_APPROVAL_NOT_ASKED",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":       0,
-		"REASON_ALLOWED":           1,
-		"REASON_NO_POLICY":         2,
-		"REASON_HIDDEN":            3,
-		"REASON_DEFAULT_DENY":      4,
-		"REASON_ACTION_DENY":       5,
-		"REASON_INVALID_ARGUMENTS": 6,
-		"REASON_REQUIRE_FAILED":    7,
-		"REASON_DENY_IF_MATCHED":   8,
-		"REASON_UNJUDGEABLE":       9,
-		"REASON_INVALID_AMOUNT":    10,
-		"REASON_LIMIT_REACHED":     11,
-		"REASON_NEVER_FITS":        12,
-		"REASON_INVALID_REQUEST":   13,
-		"REASON_UNAVAILABLE":       14,
-		"REASON_BLOCKED":           15,
-		"REASON_UNAUTHENTICATED":   16,
-		"REASON_REGO_DENY":         17,
-		"REASON_REGO_FAILED":       18,
-		"REASON_PIN_MISMATCH":      19,
-		"REASON_DEFINITION_NEEDED": 20,
+		"REASON_UNSPECIFIED":        0,
+		"REASON_ALLOWED":            1,
+		"REASON_NO_POLICY":          2,
+		"REASON_HIDDEN":             3,
+		"REASON_DEFAULT_DENY":       4,
+		"REASON_ACTION_DENY":        5,
+		"REASON_INVALID_ARGUMENTS":  6,
+		"REASON_REQUIRE_FAILED":     7,
+		"REASON_DENY_IF_MATCHED":    8,
+		"REASON_UNJUDGEABLE":        9,
+		"REASON_INVALID_AMOUNT":     10,
+		"REASON_LIMIT_REACHED":      11,
+		"REASON_NEVER_FITS":         12,
+		"REASON_INVALID_REQUEST":    13,
+		"REASON_UNAVAILABLE":        14,
+		"REASON_BLOCKED":            15,
+		"REASON_UNAUTHENTICATED":    16,
+		"REASON_REGO_DENY":          17,
+		"REASON_REGO_FAILED":        18,
+		"REASON_PIN_MISMATCH":       19,
+		"REASON_DEFINITION_NEEDED":  20,
+		"REASON_APPROVAL_REQUIRED":  21,
+		"REASON_APPROVAL_REJECTED":  22,
+		"REASON_APPROVAL_USED":      23,
+		"REASON_APPROVAL_EXPIRED":   24,
+		"REASON_APPROVAL_NOT_ASKED": 25,
 	}
 )
 
@@ -369,7 +397,13 @@ type DecideRequest struct {
 	DefinitionDigest string `protobuf:"bytes,10,opt,name=definition_digest,json=definitionDigest,proto3" json:"definition_digest,omitempty"`
 	// Set if the caller can list the server's tools. If the tool is pinned and there is no digest, the
 	// answer is then REASON_DEFINITION_NEEDED, even in shadow mode, and nothing is logged.
-	CanList       bool `protobuf:"varint,11,opt,name=can_list,json=canList,proto3" json:"can_list,omitempty"`
+	CanList bool `protobuf:"varint,11,opt,name=can_list,json=canList,proto3" json:"can_list,omitempty"`
+	// How long the call will wait if the answer is EFFECT_APPROVAL. Until then, another call's
+	// cancellation does not withdraw the request that they share.
+	Hold *durationpb.Duration `protobuf:"bytes,12,opt,name=hold,proto3" json:"hold,omitempty"`
+	// The request that this call has waited for. The call then runs on that approval or not at all,
+	// whatever the policy now says of approvals, and makes no new request.
+	ApprovalId    string `protobuf:"bytes,13,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +515,20 @@ func (x *DecideRequest) GetCanList() bool {
 	return false
 }
 
+func (x *DecideRequest) GetHold() *durationpb.Duration {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *DecideRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
 // DecideResponse is the answer to one call.
 type DecideResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -518,9 +566,13 @@ type DecideResponse struct {
 	// The marks that the call gives its grant, or in a dry run would give.
 	Marks []string `protobuf:"bytes,15,rep,name=marks,proto3" json:"marks,omitempty"`
 	// How the answer came about, in the order of the steps, if the request has explain. It is for people.
-	Steps         []*Step `protobuf:"bytes,16,rep,name=steps,proto3" json:"steps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Steps []*Step `protobuf:"bytes,16,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The request for approval that the call waits for, has used up or is refused by. A dry run makes none.
+	ApprovalId string `protobuf:"bytes,17,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// With EFFECT_APPROVAL, when that request ends if nobody answers it.
+	ApprovalExpiresAt *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=approval_expires_at,json=approvalExpiresAt,proto3" json:"approval_expires_at,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *DecideResponse) Reset() {
@@ -665,11 +717,25 @@ func (x *DecideResponse) GetSteps() []*Step {
 	return nil
 }
 
+func (x *DecideResponse) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *DecideResponse) GetApprovalExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ApprovalExpiresAt
+	}
+	return nil
+}
+
 // Step is one check of a call.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What is checked: "caller", "hide", "pin", "admission", "action", "arguments", "require", "deny_if",
-	// "deny", "limit", "marks", or "failure" for one that could not be made. More may be added.
+	// "deny", "limit", "approval", "marks", or "failure" for one that could not be made. More may be added.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How it went.
 	Outcome StepOutcome `protobuf:"varint,2,opt,name=outcome,proto3,enum=gavel.v1.StepOutcome" json:"outcome,omitempty"`
@@ -1492,11 +1558,258 @@ func (x *CheckTokenResponse) GetGrant() string {
 	return ""
 }
 
+// WaitForApprovalRequest names one of the caller's requests.
+type WaitForApprovalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The MCP server. Empty means "default".
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The caller, as in DecideRequest.
+	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The caller's token, as in DecideRequest.
+	Token string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	// The request, as Decide returned it.
+	ApprovalId    string `protobuf:"bytes,4,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitForApprovalRequest) Reset() {
+	*x = WaitForApprovalRequest{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitForApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitForApprovalRequest) ProtoMessage() {}
+
+func (x *WaitForApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitForApprovalRequest.ProtoReflect.Descriptor instead.
+func (*WaitForApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WaitForApprovalRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *WaitForApprovalRequest) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *WaitForApprovalRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *WaitForApprovalRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+// WaitForApprovalResponse says that the wait is over. Only Decide says whether to run the call.
+type WaitForApprovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitForApprovalResponse) Reset() {
+	*x = WaitForApprovalResponse{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitForApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitForApprovalResponse) ProtoMessage() {}
+
+func (x *WaitForApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitForApprovalResponse.ProtoReflect.Descriptor instead.
+func (*WaitForApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{15}
+}
+
+// LeaveApprovalRequest names a waiting call.
+type LeaveApprovalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The MCP server. Empty means "default".
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The caller, as in DecideRequest.
+	Grant string `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The caller's token, as in DecideRequest.
+	Token string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	// The request, as Decide returned it.
+	ApprovalId string `protobuf:"bytes,4,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// The decision that gave the call EFFECT_APPROVAL.
+	DecisionId string `protobuf:"bytes,5,opt,name=decision_id,json=decisionId,proto3" json:"decision_id,omitempty"`
+	// Set if the call was cancelled. That withdraws the request, unless another call waits for it.
+	Cancelled     bool `protobuf:"varint,6,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveApprovalRequest) Reset() {
+	*x = LeaveApprovalRequest{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveApprovalRequest) ProtoMessage() {}
+
+func (x *LeaveApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveApprovalRequest.ProtoReflect.Descriptor instead.
+func (*LeaveApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *LeaveApprovalRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *LeaveApprovalRequest) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *LeaveApprovalRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *LeaveApprovalRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *LeaveApprovalRequest) GetDecisionId() string {
+	if x != nil {
+		return x.DecisionId
+	}
+	return ""
+}
+
+func (x *LeaveApprovalRequest) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
+}
+
+// LeaveApprovalResponse says what became of the request.
+type LeaveApprovalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether this withdrew it.
+	Withdrawn     bool `protobuf:"varint,1,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveApprovalResponse) Reset() {
+	*x = LeaveApprovalResponse{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveApprovalResponse) ProtoMessage() {}
+
+func (x *LeaveApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveApprovalResponse.ProtoReflect.Descriptor instead.
+func (*LeaveApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *LeaveApprovalResponse) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
 var File_gavel_v1_decision_proto protoreflect.FileDescriptor
 
 const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\n" +
-	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x03\n" +
+	"\x17gavel/v1/decision.proto\x12\bgavel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x03\n" +
 	"\rDecideRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12%\n" +
@@ -1509,10 +1822,13 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\aexplain\x18\t \x01(\bR\aexplain\x12+\n" +
 	"\x11definition_digest\x18\n" +
 	" \x01(\tR\x10definitionDigest\x12\x19\n" +
-	"\bcan_list\x18\v \x01(\bR\acanList\x1a:\n" +
+	"\bcan_list\x18\v \x01(\bR\acanList\x12-\n" +
+	"\x04hold\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04hold\x12\x1f\n" +
+	"\vapproval_id\x18\r \x01(\tR\n" +
+	"approvalId\x1a:\n" +
 	"\fContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x05\n" +
 	"\x0eDecideResponse\x12(\n" +
 	"\x06effect\x18\x01 \x01(\x0e2\x10.gavel.v1.EffectR\x06effect\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x12\n" +
@@ -1533,7 +1849,10 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\rshadow_effect\x18\r \x01(\x0e2\x10.gavel.v1.EffectR\fshadowEffect\x125\n" +
 	"\rshadow_reason\x18\x0e \x01(\x0e2\x10.gavel.v1.ReasonR\fshadowReason\x12\x14\n" +
 	"\x05marks\x18\x0f \x03(\tR\x05marks\x12$\n" +
-	"\x05steps\x18\x10 \x03(\v2\x0e.gavel.v1.StepR\x05steps\"\xa3\x01\n" +
+	"\x05steps\x18\x10 \x03(\v2\x0e.gavel.v1.StepR\x05steps\x12\x1f\n" +
+	"\vapproval_id\x18\x11 \x01(\tR\n" +
+	"approvalId\x12J\n" +
+	"\x13approval_expires_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x11approvalExpiresAt\"\xa3\x01\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x15.gavel.v1.StepOutcomeR\aoutcome\x12\x14\n" +
@@ -1590,18 +1909,38 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x12CheckTokenResponse\x12(\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x10.gavel.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05grant\x18\x03 \x01(\tR\x05grant*\x96\x01\n" +
+	"\x05grant\x18\x03 \x01(\tR\x05grant\"}\n" +
+	"\x16WaitForApprovalRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
+	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\x12\x1f\n" +
+	"\vapproval_id\x18\x04 \x01(\tR\n" +
+	"approvalId\"\x19\n" +
+	"\x17WaitForApprovalResponse\"\xba\x01\n" +
+	"\x14LeaveApprovalRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
+	"\x05grant\x18\x02 \x01(\tR\x05grant\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\x12\x1f\n" +
+	"\vapproval_id\x18\x04 \x01(\tR\n" +
+	"approvalId\x12\x1f\n" +
+	"\vdecision_id\x18\x05 \x01(\tR\n" +
+	"decisionId\x12\x1c\n" +
+	"\tcancelled\x18\x06 \x01(\bR\tcancelled\"5\n" +
+	"\x15LeaveApprovalResponse\x12\x1c\n" +
+	"\twithdrawn\x18\x01 \x01(\bR\twithdrawn*\xad\x01\n" +
 	"\vStepOutcome\x12\x1c\n" +
 	"\x18STEP_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13STEP_OUTCOME_PASSED\x10\x01\x12\x18\n" +
 	"\x14STEP_OUTCOME_APPLIED\x10\x02\x12\x18\n" +
 	"\x14STEP_OUTCOME_REFUSED\x10\x03\x12\x1c\n" +
-	"\x18STEP_OUTCOME_NOT_REACHED\x10\x04*U\n" +
+	"\x18STEP_OUTCOME_NOT_REACHED\x10\x04\x12\x15\n" +
+	"\x11STEP_OUTCOME_HELD\x10\x05*j\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fEFFECT_ALLOW\x10\x01\x12\x0f\n" +
 	"\vEFFECT_DENY\x10\x02\x12\x10\n" +
-	"\fEFFECT_LIMIT\x10\x03*\x90\x04\n" +
+	"\fEFFECT_LIMIT\x10\x03\x12\x13\n" +
+	"\x0fEFFECT_APPROVAL\x10\x04*\xa2\x05\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_ALLOWED\x10\x01\x12\x14\n" +
@@ -1624,7 +1963,12 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x10REASON_REGO_DENY\x10\x11\x12\x16\n" +
 	"\x12REASON_REGO_FAILED\x10\x12\x12\x17\n" +
 	"\x13REASON_PIN_MISMATCH\x10\x13\x12\x1c\n" +
-	"\x18REASON_DEFINITION_NEEDED\x10\x14*\xcc\x01\n" +
+	"\x18REASON_DEFINITION_NEEDED\x10\x14\x12\x1c\n" +
+	"\x18REASON_APPROVAL_REQUIRED\x10\x15\x12\x1c\n" +
+	"\x18REASON_APPROVAL_REJECTED\x10\x16\x12\x18\n" +
+	"\x14REASON_APPROVAL_USED\x10\x17\x12\x1b\n" +
+	"\x17REASON_APPROVAL_EXPIRED\x10\x18\x12\x1d\n" +
+	"\x19REASON_APPROVAL_NOT_ASKED\x10\x19*\xcc\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_SUCCEEDED\x10\x01\x12\x16\n" +
@@ -1633,14 +1977,16 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x15OUTCOME_NOT_DELIVERED\x10\x04\x12\x16\n" +
 	"\x12OUTCOME_UNFINISHED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_CANCELLED\x10\x06\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\a2\xee\x02\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\a2\x9a\x04\n" +
 	"\x0fDecisionService\x12;\n" +
 	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\x12J\n" +
 	"\vFilterTools\x12\x1c.gavel.v1.FilterToolsRequest\x1a\x1d.gavel.v1.FilterToolsResponse\x12;\n" +
 	"\x06Report\x12\x17.gavel.v1.ReportRequest\x1a\x18.gavel.v1.ReportResponse\x12L\n" +
 	"\vWatchPolicy\x12\x1c.gavel.v1.WatchPolicyRequest\x1a\x1d.gavel.v1.WatchPolicyResponse0\x01\x12G\n" +
 	"\n" +
-	"CheckToken\x12\x1b.gavel.v1.CheckTokenRequest\x1a\x1c.gavel.v1.CheckTokenResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
+	"CheckToken\x12\x1b.gavel.v1.CheckTokenRequest\x1a\x1c.gavel.v1.CheckTokenResponse\x12X\n" +
+	"\x0fWaitForApproval\x12 .gavel.v1.WaitForApprovalRequest\x1a!.gavel.v1.WaitForApprovalResponse0\x01\x12P\n" +
+	"\rLeaveApproval\x12\x1e.gavel.v1.LeaveApprovalRequest\x1a\x1f.gavel.v1.LeaveApprovalResponseB3Z1github.com/gavel-mcp/gavel/proto/gavel/v1;gavelv1b\x06proto3"
 
 var (
 	file_gavel_v1_decision_proto_rawDescOnce sync.Once
@@ -1655,63 +2001,73 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_gavel_v1_decision_proto_goTypes = []any{
-	(StepOutcome)(0),              // 0: gavel.v1.StepOutcome
-	(Effect)(0),                   // 1: gavel.v1.Effect
-	(Reason)(0),                   // 2: gavel.v1.Reason
-	(Outcome)(0),                  // 3: gavel.v1.Outcome
-	(*DecideRequest)(nil),         // 4: gavel.v1.DecideRequest
-	(*DecideResponse)(nil),        // 5: gavel.v1.DecideResponse
-	(*Step)(nil),                  // 6: gavel.v1.Step
-	(*LimitStatus)(nil),           // 7: gavel.v1.LimitStatus
-	(*FilterToolsRequest)(nil),    // 8: gavel.v1.FilterToolsRequest
-	(*Tool)(nil),                  // 9: gavel.v1.Tool
-	(*FilterToolsResponse)(nil),   // 10: gavel.v1.FilterToolsResponse
-	(*ReportRequest)(nil),         // 11: gavel.v1.ReportRequest
-	(*CallReport)(nil),            // 12: gavel.v1.CallReport
-	(*ReportResponse)(nil),        // 13: gavel.v1.ReportResponse
-	(*WatchPolicyRequest)(nil),    // 14: gavel.v1.WatchPolicyRequest
-	(*WatchPolicyResponse)(nil),   // 15: gavel.v1.WatchPolicyResponse
-	(*CheckTokenRequest)(nil),     // 16: gavel.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),    // 17: gavel.v1.CheckTokenResponse
-	nil,                           // 18: gavel.v1.DecideRequest.ContextEntry
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(StepOutcome)(0),                // 0: gavel.v1.StepOutcome
+	(Effect)(0),                     // 1: gavel.v1.Effect
+	(Reason)(0),                     // 2: gavel.v1.Reason
+	(Outcome)(0),                    // 3: gavel.v1.Outcome
+	(*DecideRequest)(nil),           // 4: gavel.v1.DecideRequest
+	(*DecideResponse)(nil),          // 5: gavel.v1.DecideResponse
+	(*Step)(nil),                    // 6: gavel.v1.Step
+	(*LimitStatus)(nil),             // 7: gavel.v1.LimitStatus
+	(*FilterToolsRequest)(nil),      // 8: gavel.v1.FilterToolsRequest
+	(*Tool)(nil),                    // 9: gavel.v1.Tool
+	(*FilterToolsResponse)(nil),     // 10: gavel.v1.FilterToolsResponse
+	(*ReportRequest)(nil),           // 11: gavel.v1.ReportRequest
+	(*CallReport)(nil),              // 12: gavel.v1.CallReport
+	(*ReportResponse)(nil),          // 13: gavel.v1.ReportResponse
+	(*WatchPolicyRequest)(nil),      // 14: gavel.v1.WatchPolicyRequest
+	(*WatchPolicyResponse)(nil),     // 15: gavel.v1.WatchPolicyResponse
+	(*CheckTokenRequest)(nil),       // 16: gavel.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),      // 17: gavel.v1.CheckTokenResponse
+	(*WaitForApprovalRequest)(nil),  // 18: gavel.v1.WaitForApprovalRequest
+	(*WaitForApprovalResponse)(nil), // 19: gavel.v1.WaitForApprovalResponse
+	(*LeaveApprovalRequest)(nil),    // 20: gavel.v1.LeaveApprovalRequest
+	(*LeaveApprovalResponse)(nil),   // 21: gavel.v1.LeaveApprovalResponse
+	nil,                             // 22: gavel.v1.DecideRequest.ContextEntry
+	(*durationpb.Duration)(nil),     // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 24: google.protobuf.Timestamp
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
-	18, // 0: gavel.v1.DecideRequest.context:type_name -> gavel.v1.DecideRequest.ContextEntry
-	1,  // 1: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
-	2,  // 2: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
-	19, // 3: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
-	7,  // 4: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
-	1,  // 5: gavel.v1.DecideResponse.shadow_effect:type_name -> gavel.v1.Effect
-	2,  // 6: gavel.v1.DecideResponse.shadow_reason:type_name -> gavel.v1.Reason
-	6,  // 7: gavel.v1.DecideResponse.steps:type_name -> gavel.v1.Step
-	0,  // 8: gavel.v1.Step.outcome:type_name -> gavel.v1.StepOutcome
-	20, // 9: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
-	9,  // 10: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
-	9,  // 11: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
-	9,  // 12: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
-	12, // 13: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
-	3,  // 14: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	19, // 15: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	2,  // 16: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
-	4,  // 17: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	8,  // 18: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	11, // 19: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	14, // 20: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	16, // 21: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
-	5,  // 22: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	10, // 23: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	13, // 24: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	15, // 25: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	17, // 26: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
-	22, // [22:27] is the sub-list for method output_type
-	17, // [17:22] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	22, // 0: gavel.v1.DecideRequest.context:type_name -> gavel.v1.DecideRequest.ContextEntry
+	23, // 1: gavel.v1.DecideRequest.hold:type_name -> google.protobuf.Duration
+	1,  // 2: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
+	2,  // 3: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
+	23, // 4: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
+	7,  // 5: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
+	1,  // 6: gavel.v1.DecideResponse.shadow_effect:type_name -> gavel.v1.Effect
+	2,  // 7: gavel.v1.DecideResponse.shadow_reason:type_name -> gavel.v1.Reason
+	6,  // 8: gavel.v1.DecideResponse.steps:type_name -> gavel.v1.Step
+	24, // 9: gavel.v1.DecideResponse.approval_expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 10: gavel.v1.Step.outcome:type_name -> gavel.v1.StepOutcome
+	24, // 11: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
+	9,  // 12: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
+	9,  // 13: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
+	9,  // 14: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
+	12, // 15: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
+	3,  // 16: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
+	23, // 17: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	2,  // 18: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	4,  // 19: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	8,  // 20: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	11, // 21: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	14, // 22: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	16, // 23: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	18, // 24: gavel.v1.DecisionService.WaitForApproval:input_type -> gavel.v1.WaitForApprovalRequest
+	20, // 25: gavel.v1.DecisionService.LeaveApproval:input_type -> gavel.v1.LeaveApprovalRequest
+	5,  // 26: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	10, // 27: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	13, // 28: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	15, // 29: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	17, // 30: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	19, // 31: gavel.v1.DecisionService.WaitForApproval:output_type -> gavel.v1.WaitForApprovalResponse
+	21, // 32: gavel.v1.DecisionService.LeaveApproval:output_type -> gavel.v1.LeaveApprovalResponse
+	26, // [26:33] is the sub-list for method output_type
+	19, // [19:26] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -1725,7 +2081,7 @@ func file_gavel_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   15,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,11 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DecisionService_Decide_FullMethodName      = "/gavel.v1.DecisionService/Decide"
-	DecisionService_FilterTools_FullMethodName = "/gavel.v1.DecisionService/FilterTools"
-	DecisionService_Report_FullMethodName      = "/gavel.v1.DecisionService/Report"
-	DecisionService_WatchPolicy_FullMethodName = "/gavel.v1.DecisionService/WatchPolicy"
-	DecisionService_CheckToken_FullMethodName  = "/gavel.v1.DecisionService/CheckToken"
+	DecisionService_Decide_FullMethodName          = "/gavel.v1.DecisionService/Decide"
+	DecisionService_FilterTools_FullMethodName     = "/gavel.v1.DecisionService/FilterTools"
+	DecisionService_Report_FullMethodName          = "/gavel.v1.DecisionService/Report"
+	DecisionService_WatchPolicy_FullMethodName     = "/gavel.v1.DecisionService/WatchPolicy"
+	DecisionService_CheckToken_FullMethodName      = "/gavel.v1.DecisionService/CheckToken"
+	DecisionService_WaitForApproval_FullMethodName = "/gavel.v1.DecisionService/WaitForApproval"
+	DecisionService_LeaveApproval_FullMethodName   = "/gavel.v1.DecisionService/LeaveApproval"
 )
 
 // DecisionServiceClient is the client API for DecisionService service.
@@ -52,6 +54,11 @@ type DecisionServiceClient interface {
 	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
 	// refused gets a response, not a gRPC error.
 	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
+	// WaitForApproval sends one message, once a request is no longer pending, and ends. Then call
+	// Decide again, with approval_id. After an error, it is safe to wait again.
+	WaitForApproval(ctx context.Context, in *WaitForApprovalRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WaitForApprovalResponse], error)
+	// LeaveApproval says that a call has stopped waiting before the end of its hold.
+	LeaveApproval(ctx context.Context, in *LeaveApprovalRequest, opts ...grpc.CallOption) (*LeaveApprovalResponse, error)
 }
 
 type decisionServiceClient struct {
@@ -121,6 +128,35 @@ func (c *decisionServiceClient) CheckToken(ctx context.Context, in *CheckTokenRe
 	return out, nil
 }
 
+func (c *decisionServiceClient) WaitForApproval(ctx context.Context, in *WaitForApprovalRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WaitForApprovalResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[1], DecisionService_WaitForApproval_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WaitForApprovalRequest, WaitForApprovalResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_WaitForApprovalClient = grpc.ServerStreamingClient[WaitForApprovalResponse]
+
+func (c *decisionServiceClient) LeaveApproval(ctx context.Context, in *LeaveApprovalRequest, opts ...grpc.CallOption) (*LeaveApprovalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LeaveApprovalResponse)
+	err := c.cc.Invoke(ctx, DecisionService_LeaveApproval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DecisionServiceServer is the server API for DecisionService service.
 // All implementations must embed UnimplementedDecisionServiceServer
 // for forward compatibility.
@@ -147,6 +183,11 @@ type DecisionServiceServer interface {
 	// CheckToken says whose a token is, and whether that grant may use a server. A token that is
 	// refused gets a response, not a gRPC error.
 	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
+	// WaitForApproval sends one message, once a request is no longer pending, and ends. Then call
+	// Decide again, with approval_id. After an error, it is safe to wait again.
+	WaitForApproval(*WaitForApprovalRequest, grpc.ServerStreamingServer[WaitForApprovalResponse]) error
+	// LeaveApproval says that a call has stopped waiting before the end of its hold.
+	LeaveApproval(context.Context, *LeaveApprovalRequest) (*LeaveApprovalResponse, error)
 	mustEmbedUnimplementedDecisionServiceServer()
 }
 
@@ -171,6 +212,12 @@ func (UnimplementedDecisionServiceServer) WatchPolicy(*WatchPolicyRequest, grpc.
 }
 func (UnimplementedDecisionServiceServer) CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckToken not implemented")
+}
+func (UnimplementedDecisionServiceServer) WaitForApproval(*WaitForApprovalRequest, grpc.ServerStreamingServer[WaitForApprovalResponse]) error {
+	return status.Error(codes.Unimplemented, "method WaitForApproval not implemented")
+}
+func (UnimplementedDecisionServiceServer) LeaveApproval(context.Context, *LeaveApprovalRequest) (*LeaveApprovalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LeaveApproval not implemented")
 }
 func (UnimplementedDecisionServiceServer) mustEmbedUnimplementedDecisionServiceServer() {}
 func (UnimplementedDecisionServiceServer) testEmbeddedByValue()                         {}
@@ -276,6 +323,35 @@ func _DecisionService_CheckToken_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DecisionService_WaitForApproval_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WaitForApprovalRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DecisionServiceServer).WaitForApproval(m, &grpc.GenericServerStream[WaitForApprovalRequest, WaitForApprovalResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_WaitForApprovalServer = grpc.ServerStreamingServer[WaitForApprovalResponse]
+
+func _DecisionService_LeaveApproval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveApprovalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DecisionServiceServer).LeaveApproval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DecisionService_LeaveApproval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DecisionServiceServer).LeaveApproval(ctx, req.(*LeaveApprovalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DecisionService_ServiceDesc is the grpc.ServiceDesc for DecisionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -299,11 +375,20 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "CheckToken",
 			Handler:    _DecisionService_CheckToken_Handler,
 		},
+		{
+			MethodName: "LeaveApproval",
+			Handler:    _DecisionService_LeaveApproval_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "WatchPolicy",
 			Handler:       _DecisionService_WatchPolicy_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WaitForApproval",
+			Handler:       _DecisionService_WaitForApproval_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -104,9 +104,9 @@ func (a *auditor) checkTool(tool Tool) {
 	spends := slices.ContainsFunc(rules.Limits, func(limit model.Limit) bool { return limit.IncrementFrom != nil })
 	requires := slices.ContainsFunc(rules.Require, func(p model.Predicate) bool { return len(p.Conditions) > 0 })
 	switch {
-	case rules.Impassable() || requires || len(rules.DenyIf) > 0:
+	case rules.Impassable() || requires || rules.Approval || len(rules.DenyIf)+len(rules.ApprovalIf) > 0:
 	case tool.Class == risk.Destructive, tool.Class == risk.Financial && !spends:
-		a.addf("open", tool.Name, rules.Offset, "%q is %s (%s), and no rule looks at its arguments; hide it, deny it, or add conditions", tool.Name, class, tool.Reason)
+		a.addf("open", tool.Name, rules.Offset, "%q is %s (%s), and no rule looks at its arguments; hide it, deny it, require approval, or add conditions", tool.Name, class, tool.Reason)
 	case tool.Class == risk.Execute && len(rules.Limits) == 0:
 		a.addf("open", tool.Name, rules.Offset, "%q is %s (%s), and has no condition and no limit of its own", tool.Name, class, tool.Reason)
 	}

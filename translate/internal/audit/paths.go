@@ -14,14 +14,14 @@ import (
 )
 
 func (a *auditor) checkPaths(tool Tool, rules *model.Tool) {
-	for i, predicate := range slices.Concat(rules.Require, rules.DenyIf) {
+	for i, predicate := range slices.Concat(rules.Require, rules.DenyIf, rules.ApprovalIf) {
 		for _, c := range predicate.Conditions {
 			schema, required, ok := a.resolve(tool, c.Path, c.Offset)
 			switch {
 			case !ok:
 			case !fits(c, schema):
 				a.addf("type", tool.Name, c.Offset, "%q with this value cannot judge %s, which is of type %s in %q; every call that has it is refused", c.Op, c.Path.Text, typesOf(schema), tool.Name)
-			case i >= len(rules.Require) && !required && lint.SkippedIfAbsent(rules, c):
+			case i >= len(rules.Require) && !required && !rules.Approval && lint.SkippedIfAbsent(rules, c):
 				a.addf("skippable", tool.Name, c.Offset, `%s is optional in %q, and a call that leaves it out gets past this rule; require it, or set "if_absent"`, c.Path.Text, tool.Name)
 			}
 		}

@@ -104,7 +104,15 @@ func steps(tool *model.Tool) []binding {
 	for i, limit := range tool.Limits {
 		limits = append(limits, binding{place + "/" + limit.Place, fmt.Sprintf("limit_%d", i), limitTerm(place, limit)})
 	}
-	return append(slices.Concat(checks, limits), binding{name: verdictName, value: call("verdict", variables(checks), variables(limits))})
+	verdict := call("verdict", variables(checks), variables(limits))
+	var approvals []binding
+	if tool.Approval {
+		approvals = append(approvals, binding{place + "/action", "approval", call("approval_action", ast.StringTerm(tool.Reason))})
+	}
+	if approvals = append(approvals, predicates(place, "require_approval_if", tool.ApprovalIf)...); approvals != nil {
+		verdict = call("with_approvals", verdict, variables(approvals))
+	}
+	return append(slices.Concat(checks, limits, approvals), binding{name: verdictName, value: verdict})
 }
 
 func predicates(place, field string, list []model.Predicate) []binding {

@@ -44,6 +44,10 @@ func ToolParts(tool *model.Tool) []Part {
 		parts = append(parts, Part{"action", place + "/action", tool.ActionOffset, ast.BooleanTerm(true)})
 	}
 	parts = slices.Concat(parts, predicateParts(place, "require", tool.Require), predicateParts(place, "deny_if", tool.DenyIf), limitParts(place, tool.Limits))
+	if tool.Approval {
+		parts = append(parts, Part{"require_approval", place + "/action", tool.ActionOffset, ast.BooleanTerm(true)})
+	}
+	parts = append(parts, predicateParts(place, "require_approval_if", tool.ApprovalIf)...)
 	for _, path := range tool.LogArgs {
 		value := valuesAt(path.Steps)
 		if !slices.ContainsFunc(path.Steps, func(step argpath.Step) bool { return step.Kind == argpath.Each }) {

@@ -17,7 +17,7 @@ func Check(policy *model.Policy, found *syntax.Findings) {
 	checkLimits(policy.AllTools, found)
 	checkSpellings(policy.Offsets["rego"], policy.RegoReads, found)
 	for _, tool := range policy.Tools {
-		hasRules := len(tool.Require)+len(tool.DenyIf)+len(tool.Limits) > 0
+		hasRules := len(tool.Require)+len(tool.DenyIf)+len(tool.ApprovalIf)+len(tool.Limits) > 0
 		switch {
 		case hidden(tool.Name):
 			if hasRules || !tool.Deny {
@@ -32,7 +32,7 @@ func Check(policy *model.Policy, found *syntax.Findings) {
 			checkLimits(tool.Limits, found)
 			checkSessionOnly(tool, policy.AllTools, found)
 			checkSpellings(tool.Offset, tool.Paths(), found)
-			if tool.Reason != "" {
+			if tool.Reason != "" && !tool.Approval {
 				found.Addf(tool.Offset, `%q is allowed, so its "reason" is never shown; did you mean to add "action": "deny"?`, tool.Name)
 			}
 		}
@@ -62,16 +62,28 @@ func checkPredicates(tool *model.Tool, found *syntax.Findings) {
 		}
 	}
 	for i, predicate := range tool.DenyIf {
-		if predicate.Always() && (i < len(tool.DenyIf)-1 || len(tool.Limits) > 0) {
+		if predicate.Always() && (i < len(tool.DenyIf)-1 || len(tool.Limits)+len(tool.ApprovalIf) > 0 || tool.Approval) {
 			found.Addf(predicate.Offset, "a deny_if with no conditions refuses every call, so the rules after it never apply")
 		}
-		for _, c := range predicate.Conditions {
-			switch {
-			case c.NeverTrue():
-				found.Addf(c.Offset, "nothing is in an empty list, so this rule never applies")
-			case SkippedIfAbsent(tool, c):
-				found.Addf(c.Offset, `a call that leaves out %q gets past this rule; require the argument, or set "if_absent" to true (refuse) or false (allow)`, c.Path.Text)
-			}
+		checkConditions(tool, predicate, "refuse", found)
+	}
+	for _, predicate := range tool.ApprovalIf {
+		if tool.Approval {
+			found.Addf(predicate.Offset, `"action": "require_approval" sends every call to a person, whether or not this holds`)
+		} else {
+			checkConditions(tool, predicate, "ask", found)
+		}
+	}
+}
+
+// checkConditions takes a verb for what the predicate does to a call.
+func checkConditions(tool *model.Tool, predicate model.Predicate, verb string, found *syntax.Findings) {
+	for _, c := range predicate.Conditions {
+		switch {
+		case c.NeverTrue():
+			found.Addf(c.Offset, "nothing is in an empty list, so this rule never applies")
+		case SkippedIfAbsent(tool, c):
+			found.Addf(c.Offset, `a call that leaves out %q gets past this rule; require the argument, or set "if_absent" to true (%s) or false (allow)`, c.Path.Text, verb)
 		}
 	}
 }
@@ -81,7 +93,7 @@ func SkippedIfAbsent(tool *model.Tool, c model.Condition) bool {
 	return c.Op != "exists" && !c.AbsenceStated && !slices.ContainsFunc(requiredPaths(tool), passesThrough(c.Path))
 }
 
-// requiredPaths returns the paths without which a call is refused.
+// requiredPaths returns the paths without which a call is refused or held.
 func requiredPaths(tool *model.Tool) []argpath.Path {
 	var paths []argpath.Path
 	for _, predicate := range tool.Require {
@@ -91,7 +103,7 @@ func requiredPaths(tool *model.Tool) []argpath.Path {
 			}
 		}
 	}
-	for _, predicate := range tool.DenyIf {
+	for _, predicate := range slices.Concat(tool.DenyIf, tool.ApprovalIf) {
 		if len(predicate.Conditions) == 1 && predicate.Conditions[0].WhenAbsent() {
 			paths = append(paths, predicate.Conditions[0].Path)
 		}

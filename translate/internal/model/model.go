@@ -42,10 +42,13 @@ type Tool struct {
 	Require []Predicate
 	DenyIf  []Predicate
 	Limits  []Limit
-	LogArgs []argpath.Path `json:",omitempty"`
+	// Approval is "action": "require_approval".
+	Approval   bool           `json:",omitzero"`
+	ApprovalIf []Predicate    `json:",omitempty"`
+	LogArgs    []argpath.Path `json:",omitempty"`
 	// Pins is sorted.
 	Pins []string `json:",omitempty"`
-	// ActionOffset is meaningful with Deny, and PinOffset with Pins.
+	// ActionOffset is meaningful with Deny or Approval, and PinOffset with Pins.
 	ActionOffset, PinOffset int `json:"-"`
 }
 
@@ -119,7 +122,7 @@ func (t *Tool) Impassable() bool {
 // Paths returns every path that the tool's rules read, in file order.
 func (t *Tool) Paths() []argpath.Path {
 	var paths []argpath.Path
-	for _, predicate := range slices.Concat(t.Require, t.DenyIf) {
+	for _, predicate := range slices.Concat(t.Require, t.DenyIf, t.ApprovalIf) {
 		for _, condition := range predicate.Conditions {
 			paths = append(paths, condition.Path)
 		}

@@ -101,7 +101,7 @@ func couldBe(have, want types.Type) bool {
 
 func (l *loader) checkUnused(rule *ast.Rule) {
 	name, path := nameOf(rule), rule.Module.Package.Path
-	meant := parse.Nearest(strings.ToLower(name), append(slices.Clone(entryNames), "require_approval"))
+	meant := parse.Nearest(strings.ToLower(name), entryNames)
 	switch {
 	case strings.HasPrefix(name, "test_"):
 	case path.Equal(rulesPackage) && meant != "":

@@ -23,11 +23,12 @@ type entry struct {
 }
 
 var entries = map[string]entry{
-	"deny":   {"a set of messages", `deny contains "message" if { ... }`, types.SetOfStr},
-	"limits": {"a set of limits", `limits contains {"counter": ..., "max": ..., "window": ...} if { ... }`, types.NewSet(anyObject)},
-	"marks":  {"an object of names and seconds", `marks["name"] := 3600 if { ... }`, anyObject},
-	"allow":  {"true or false", "allow if { ... }", types.B},
-	"hide":   {"true or false", "hide if { ... }", types.B},
+	"deny":             {"a set of messages", `deny contains "message" if { ... }`, types.SetOfStr},
+	"require_approval": {"a set of messages", `require_approval contains "message" if { ... }`, types.SetOfStr},
+	"limits":           {"a set of limits", `limits contains {"counter": ..., "max": ..., "window": ...} if { ... }`, types.NewSet(anyObject)},
+	"marks":            {"an object of names and seconds", `marks["name"] := 3600 if { ... }`, anyObject},
+	"allow":            {"true or false", "allow if { ... }", types.B},
+	"hide":             {"true or false", "hide if { ... }", types.B},
 }
 
 var (
@@ -59,9 +60,6 @@ func (l *loader) checkSource() {
 			l.errorf(module.Package.Location, "this package would stand in the place of the rule %s; choose another name", path[len(rulesPackage)])
 		}
 		for _, rule := range module.Rules {
-			if path.Equal(rulesPackage) && nameOf(rule) == "require_approval" {
-				l.errorf(rule.Location, `this version of Gavel does not enforce "require_approval"; use "deny" to refuse the calls`)
-			}
 			if name := entryOf(rule); name != "" {
 				l.checkHead(name, rule)
 			}
@@ -77,7 +75,7 @@ func (l *loader) checkHead(name string, rule *ast.Rule) {
 	head, steps := rule.Head, len(rule.Head.Ref())-1
 	isSet := head.RuleKind() == ast.MultiValue
 	switch {
-	case len(head.Args) > 0, isSet && name != "deny" && name != "limits", steps > 1, steps > 0 && name != "marks":
+	case len(head.Args) > 0, isSet && !slices.Contains([]string{"deny", "require_approval", "limits"}, name), steps > 1, steps > 0 && name != "marks":
 		l.wrongShape(name, rule)
 	case name == "limits" && isSet:
 		if limit, literal := head.Key.Value.(ast.Object); literal {

@@ -31,10 +31,10 @@ var (
 	callShape  = Shape{
 		Name:     "a call",
 		Required: []string{"tool", "expect"},
-		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "definition_digest", "description"}, settings),
+		Optional: slices.Concat([]string{"args", "repeat", "rule", "message", "outcome", "approved", "definition_digest", "description"}, settings),
 	}
 
-	expectations = []string{"allow", "deny", "limit", "error"}
+	expectations = []string{"allow", "deny", "limit", "approval", "error"}
 	outcomes     = []string{"succeeded", "tool_error", "protocol_error", "not_delivered"}
 )
 
@@ -55,6 +55,7 @@ type Call struct {
 	Repeat                       int
 	Effect, Rule, Message        string
 	Outcome, Digest              string
+	Approved                     bool
 }
 
 // Cases records every error under root. The cases are meaningful only if there is none.
@@ -114,6 +115,7 @@ func (r reader) call(node *syntax.Node, shared Call) Call {
 	call.Effect, call.Outcome = r.keyword(f["expect"], "expect", expectations), r.keyword(f["outcome"], "outcome", outcomes)
 	call.Rule, call.Message = r.text(f["rule"], "rule"), r.text(f["message"], "message")
 	call.Digest = r.name(f["definition_digest"], "a digest")
+	call.Approved = r.flag(f["approved"], "approved")
 	if args := f["args"]; args != nil {
 		call.Arguments = string(args.AppendJSON(nil))
 	}

@@ -141,19 +141,22 @@ func (r reader) tools(node *syntax.Node, allTools []model.Limit) map[string]*mod
 func (r reader) tool(member syntax.Member) *model.Tool {
 	f := r.object(member.Value, ToolShape)
 	r.text(f["description"], "description")
+	action := r.keyword(f["action"], "action", Actions)
 	tool := &model.Tool{
-		Offset:  member.Name.Offset,
-		Name:    member.Name.Text,
-		Deny:    r.action(f["action"]) == "deny",
-		Reason:  r.text(f["reason"], "reason"),
-		Require: r.predicates(f["require"], "require"),
-		DenyIf:  r.predicates(f["deny_if"], "deny_if"),
-		Limits:  r.limits(f["limits"]),
+		Offset:     member.Name.Offset,
+		Name:       member.Name.Text,
+		Deny:       action == "deny",
+		Approval:   action == "require_approval",
+		Reason:     r.text(f["reason"], "reason"),
+		Require:    r.predicates(f["require"], "require"),
+		DenyIf:     r.predicates(f["deny_if"], "deny_if"),
+		Limits:     r.limits(f["limits"]),
+		ApprovalIf: r.predicates(f["require_approval_if"], "require_approval_if"),
 	}
 	if node := f["pin"]; node != nil {
 		tool.Pins, tool.PinOffset = r.pins(node), node.Offset
 	}
-	if tool.Deny {
+	if tool.Deny || tool.Approval {
 		tool.ActionOffset = f["action"].Offset
 	}
 	for _, element := range r.list(f["log_args"], "log_args") {
@@ -183,12 +186,4 @@ func (r reader) pins(node *syntax.Node) (pins []string) {
 	}
 	slices.Sort(pins)
 	return slices.Compact(pins)
-}
-
-func (r reader) action(node *syntax.Node) string {
-	if node != nil && strings.EqualFold(node.Text, "require_approval") {
-		r.Addf(node.Offset, `this version of Gavel does not enforce "require_approval"; use "deny" to refuse the calls`)
-		return ""
-	}
-	return r.keyword(node, "action", Effects)
 }

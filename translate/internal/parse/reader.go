@@ -54,8 +54,6 @@ func (r reader) object(node *syntax.Node, shape Shape) fields {
 	for _, member := range node.Members {
 		name := strings.ToLower(member.Name.Text)
 		switch {
-		case slices.Contains(shape.Unsupported, name):
-			r.Addf(member.Name.Offset, "this version of Gavel does not enforce %q; remove it", name)
 		case !slices.Contains(known, name):
 			meant = append(meant, Nearest(name, known))
 			r.Addf(member.Name.Offset, "unknown field %q in %s; %s", member.Name.Text, shape.Name, fixForField(name, shape))

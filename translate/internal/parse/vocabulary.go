@@ -8,8 +8,6 @@ type Shape struct {
 	Name     string
 	Required []string
 	Optional []string
-	// Unsupported are fields of the format that Gavel does not enforce, and so rejects.
-	Unsupported []string
 }
 
 // Fields returns the fields that the object may have.
@@ -24,9 +22,8 @@ var (
 	}
 	AllToolsShape = Shape{Name: "all_tools", Optional: []string{"limits"}}
 	ToolShape     = Shape{
-		Name:        "a tool",
-		Optional:    []string{"require", "deny_if", "limits", "action", "reason", "rate_limit", "pin", "log_args", "description"},
-		Unsupported: []string{"require_approval_if"},
+		Name:     "a tool",
+		Optional: []string{"require", "deny_if", "require_approval_if", "limits", "action", "reason", "rate_limit", "pin", "log_args", "description"},
 	}
 	PredicateShape = Shape{Name: "a predicate", Required: []string{"conditions"}, Optional: []string{"on_deny"}}
 	ConditionShape = Shape{Name: "a condition", Required: []string{"path", "op", "value"}, Optional: []string{"if_absent"}}
@@ -41,6 +38,7 @@ var (
 // The keywords of a policy.
 var (
 	Effects   = []string{"allow", "deny"}
+	Actions   = []string{"allow", "deny", "require_approval"}
 	Modes     = []string{"enforce", "shadow"}
 	Scopes    = []string{"grant", "session", "server", "policy", "global"}
 	Windows   = []string{"second", "minute", "hour", "day", "week", "month"}
@@ -55,6 +53,7 @@ var synonyms = map[string]string{
 	"==": "eq", "=": "eq", "equals": "eq", "!=": "neq", "ne": "neq", "not_equals": "neq",
 	"<": "lt", "<=": "lte", "le": "lte", ">": "gt", ">=": "gte", "ge": "gte",
 	"nin": "not_in", "matches": "regex", "glob": "path_matches", "operator": "op",
+	"ask": "require_approval", "approve": "require_approval", "approval": "require_approval", "approval_if": "require_approval_if",
 	"block": "deny", "permit": "allow", "message": "on_deny", "daily": "day", "s": "second", "h": "hour",
 	"audit": "shadow", "dry-run": "shadow", "dry_run": "shadow", "monitor": "shadow",
 	"arguments": "args", "effect": "expect", "steps": "calls", "tests": "cases", "at": "time", "times": "repeat",

@@ -1,14 +1,14 @@
 -- KEYS: the format, the receipts, their order, the grant's marks, then a total for each charge.
 -- ARGV: the time, the receipt (empty for a dry run), the most receipts to keep, the marking (JSON, or
--- empty for none), then for each charge: its window's length (0 for a month) and origin, amount, max,
--- max less amount, and refund_failed.
+-- empty for none), the key of the approval to spend (or empty), then for each charge: its window's length
+-- (0 for a month) and origin, amount, max, max less amount, and refund_failed.
 -- Returns 1 if all fit, 0 if not, or a counter.Hindrance negated; the time in seconds and microseconds;
 -- then each total and its end.
 --
 -- Amounts have up to 19 digits and Lua's numbers are doubles, so amounts stay text here.
 local DAY = 86400
 local now, micros = clock()
-local receipt = ARGV[2]
+local receipt, approval = ARGV[2], ARGV[5]
 
 local function end_of_month()
   local year, ends = 1970, 0
@@ -55,14 +55,19 @@ local function set_marks()
   redis.call('EXPIRE', KEYS[4], digits(math.ceil((tonumber(last) - instant) / 1000000) + 60))
 end
 
-local hindered = marking and hindrance()
+local function approval_gone()
+  local state, expires = unpack(redis.call('HMGET', approval, 'state', 'expires'))
+  return (state ~= 'approved' or tonumber(expires) <= instant) and '-3'
+end
+
+local hindered = approval ~= '' and approval_gone() or marking and hindrance()
 if hindered then
   return { hindered, digits(now), digits(micros) }
 end
 
 local charges, fits = {}, true
 for i = 5, #KEYS do
-  local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 25, 6 * i - 20)
+  local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 24, 6 * i - 19)
   local c = { key = KEYS[i], length = tonumber(length), amount = amount, max = max, refund_failed = refund_failed }
   local ends, total, generation = unpack(redis.call('HMGET', c.key, 'ends', 'total', 'generation'))
   -- If the clock has been set back, the later window goes on.
@@ -76,6 +81,9 @@ for i = 5, #KEYS do
 end
 
 local writes = fits and receipt ~= ''
+if writes and approval ~= '' then
+  redis.call('HSET', approval, 'state', 'used')
+end
 if writes and marking and next(marking.set) then
   -- A server that is out of memory refuses only a script's first write, and only one that adds data.
   redis.call('SET', KEYS[1], '1')

@@ -1,4 +1,4 @@
-package access
+package replace
 
 import (
 	"io/fs"

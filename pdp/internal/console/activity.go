@@ -1,0 +1,77 @@
+package console
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/activity"
+)
+
+const shownDecisions = 100
+
+type decisionRow struct {
+	activity.Decision
+	activity.What
+}
+
+type activityPage struct {
+	Search, Effect, Server, Grant string
+	Span                          span
+	Spans                         []span
+	Servers, Grants               []string
+	Chart                         chart
+	Rows                          []decisionRow
+	// Matching counts the rows that there could be. Any is whether there are decisions at all.
+	Matching int
+	Any      bool
+	// Since is set if decisions within the span are no longer known.
+	Since time.Time
+}
+
+func (c *console) activity(v *visit) error {
+	p := activityPage{Search: v.Form.Get("q"), Effect: v.Form.Get("effect"), Server: v.Form.Get("server"), Grant: v.Form.Get("grant"), Spans: spans}
+	p.Span = spans[max(0, slices.IndexFunc(spans, func(s span) bool { return s.Name == v.Form.Get("span") }))]
+	p.Chart = newChart(p.Span, time.Now())
+	_ = c.History.Flush(v.Context()) // A store that takes no writes may still be read.
+	if err := c.feed.Read(v.Context(), p.gather); err != nil {
+		return err
+	}
+	p.Chart.layOut()
+	return render(v, "activity", p)
+}
+
+func (p *activityPage) gather(newest iter.Seq2[int, *activity.Decision], since time.Time) {
+	if since.After(p.Chart.Start) {
+		p.Since = since
+	}
+	p.Servers, p.Grants = offer(nil, p.Server), offer(nil, p.Grant)
+	wants := func(wanted, got string) bool { return wanted == "" || wanted == got }
+	for _, d := range newest {
+		if p.Any = true; d.Time.Before(p.Chart.Start) {
+			break
+		}
+		what := d.What.Value()
+		p.Servers, p.Grants = offer(p.Servers, what.Server), offer(p.Grants, what.Grant)
+		if !wants(p.Server, what.Server) || !wants(p.Grant, what.Grant) || !matches(p.Search, what.Tool, what.Rule, what.Grant, what.Server) {
+			continue
+		}
+		if p.Chart.count(d.Time, what.Effect); !wants(p.Effect, what.Effect) {
+			continue
+		}
+		if p.Matching++; len(p.Rows) < shownDecisions {
+			p.Rows = append(p.Rows, decisionRow{*d, what})
+		}
+	}
+}
+
+// maxOffered bounds a menu. The search finds the rest.
+const maxOffered = 200
+
+// offer adds a name to a sorted menu.
+func offer(names []string, name string) []string {
+	if i, found := slices.BinarySearch(names, name); !found && name != "" && len(names) < maxOffered {
+		return slices.Insert(names, i, name)
+	}
+	return names
+}

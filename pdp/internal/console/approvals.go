@@ -1,0 +1,93 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	shownRequests = 25
+	// maxInQueue is the size past which arguments, and the buttons with them, are only on the request's own page.
+	maxInQueue = 4 << 10
+)
+
+type requestCard struct {
+	approval.Request
+	approval.Details
+	Long bool
+	// Disguised is set if the call has characters that cannot be seen.
+	Disguised bool
+}
+
+type approvalsPage struct {
+	Cards []requestCard
+	Pager pager
+	// One is set on a request's own page.
+	One bool
+}
+
+func (c *console) card(v *visit, r approval.Request, most int) (card requestCard, err error) {
+	if card.Request = r; service.May(v.Context(), toApprove) {
+		card.Details, err = c.Store.Details(v.Context(), r.ID)
+	}
+	if card.Long = len(card.Arguments) > most; card.Long {
+		card.Arguments = ""
+	}
+	card.Disguised = isDisguised(card.Tool, card.Arguments)
+	return card, err
+}
+
+func (c *console) queue(v *visit) error {
+	pending, err := c.Store.Pending(v.Context())
+	var p approvalsPage
+	pending, p.Pager = paged(v, pending, shownRequests)
+	p.Cards = make([]requestCard, len(pending))
+	for i := 0; i < len(pending) && err == nil; i++ {
+		p.Cards[i], err = c.card(v, pending[i], maxInQueue)
+	}
+	if err != nil {
+		return err
+	}
+	return render(v, "approvals", p)
+}
+
+var errGone = refusal{http.StatusNotFound, "This request has expired, or never was. If the agent repeats its call, a new one appears in the queue."}
+
+func (c *console) request(v *visit) error {
+	r, err := c.Store.Request(v.Context(), v.PathValue("id"))
+	if err != nil {
+		return err
+	} else if r.ID == "" {
+		return errGone
+	}
+	card, err := c.card(v, r, approval.MaxArguments)
+	if err != nil {
+		return err
+	}
+	return render(v, "approvals", approvalsPage{Cards: []requestCard{card}, One: true})
+}
+
+func (c *console) answer(v *visit) error {
+	verb := v.PostForm.Get("answer")
+	if verb != "approve" && verb != "reject" {
+		return refusal{http.StatusBadRequest, "Choose approve or reject."}
+	}
+	response, err := c.AnswerApproval(v.Context(), &gavelv1.AnswerApprovalRequest{Id: v.PathValue("id"), Approve: verb == "approve", Reason: v.PostForm.Get("reason")})
+	a := response.GetApproval()
+	text := fmt.Sprintf("The call of %s is %s.", a.GetTool(), a.GetState())
+	switch {
+	case err != nil:
+	case a == nil:
+		err = errGone
+	case !response.GetAnswered():
+		err = errors.New("your answer came too late: the request is already " + a.GetState())
+	case a.GetWaitingCalls() == 0 && verb == "approve":
+		text += " It runs when the agent repeats it."
+	}
+	return v.done("/approvals", err, text)
+}

@@ -1,0 +1,180 @@
+package console
+
+import (
+	"errors"
+	"mime"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/edit"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// reloadTime is how long a save waits, so that the next page shows the policy that it made.
+const reloadTime = 2 * time.Second
+
+// changeForm asks for a tool's name unless it has one.
+type changeForm struct{ Policy, Server, Tool string }
+
+type diffLine struct {
+	// Kind is "same", "added", "removed" or "gap".
+	Kind, Text    string
+	Before, After int
+}
+
+type changePage struct {
+	edit.Change
+	Policy, Path string
+	// Back is where the change began. Save and Download carry it on, with the stamp of the file that was shown.
+	Back, Save, Download string
+	Editable             bool
+	Diff                 []diffLine
+	Standing             standing
+	// Overruled is set if another rule keeps the change from having its effect. Unlisted is for a name that may be a slip.
+	Overruled, Unlisted bool
+	Warnings            []translate.Problem
+}
+
+func (c *console) prepare(v *visit) (change edit.Change, draft edit.Draft, err error) {
+	change = edit.Change{Tool: v.Form.Get("tool"), To: v.Form.Get("to"), Max: v.Form.Get("max"), Window: v.Form.Get("window")}
+	file, err := c.policyFile(v.Form.Get("policy"))
+	if err != nil {
+		return change, draft, err
+	}
+	if draft, err = file.Prepare(change); err != nil {
+		err = refusal{http.StatusUnprocessableEntity, err.Error()}
+	}
+	return change, draft, err
+}
+
+func origin(v *visit) string {
+	if server := v.Form.Get("server"); server != "" {
+		return link("/servers/tool", "server", server, "tool", v.Form.Get("tool"), "policy", v.Form.Get("policy"))
+	}
+	return link("/policy", "policy", v.Form.Get("policy"))
+}
+
+func (c *console) preview(v *visit) error {
+	change, draft, err := c.prepare(v)
+	if err != nil {
+		return err
+	}
+	compiled, err := engine.New(draft.Policy)
+	if err != nil {
+		return err
+	}
+	query := v.URL.Query()
+	query.Set("stamp", draft.Stamp)
+	p := changePage{
+		Change: change, Policy: v.Form.Get("policy"), Path: draft.Path, Editable: c.editable,
+		Back: origin(v), Save: "/policy/change?" + query.Encode(), Download: "/policy/download?" + query.Encode(),
+	}
+	if p.Diff, err = diff(draft.Text, draft.After); err != nil {
+		return err
+	}
+	entries, _ := c.Store.Tools(v.Context()) // The frame says if the store is away.
+	i := slices.IndexFunc(entries, func(e catalog.Entry) bool {
+		return e.Tool == change.Tool && (e.Server == v.Form.Get("server") || !v.Form.Has("server") && e.Policy == p.Policy)
+	})
+	tool := catalog.Entry{Tool: change.Tool}
+	digest := append(slices.Clone(draft.Policy.Pins(change.Tool)), "")[0]
+	if p.Unlisted = i < 0; i >= 0 {
+		tool, digest = entries[i], c.rate(entries[i]).Digest
+	}
+	p.Standing = c.standingOf(v.Context(), &policyfile.Policy{Engine: compiled}, tool, digest)
+	p.Overruled = change.To != "hide" && change.To != "deny" && (p.Standing.Kind == "hide" || p.Standing.Kind == "deny")
+	if current := c.Policies.Named(p.Policy); current != nil {
+		p.Warnings = slices.DeleteFunc(slices.Clone(draft.Policy.Warnings()), func(w translate.Problem) bool {
+			return slices.ContainsFunc(current.Source.Warnings(), func(old translate.Problem) bool { return old.Message == w.Message })
+		})
+	}
+	return render(v, "change", p)
+}
+
+func diff(before, after string) (lines []diffLine, err error) {
+	unified, err := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), udiff.DefaultContextLines)
+	for i, hunk := range unified.Hunks {
+		if i > 0 {
+			lines = append(lines, diffLine{Kind: "gap"})
+		}
+		from, to := hunk.FromLine, hunk.ToLine
+		for _, line := range hunk.Lines {
+			l := diffLine{Kind: map[udiff.OpKind]string{udiff.Equal: "same", udiff.Insert: "added", udiff.Delete: "removed"}[line.Kind], Text: strings.TrimSuffix(line.Content, "\n")}
+			if line.Kind != udiff.Insert {
+				l.Before, from = from, from+1
+			}
+			if line.Kind != udiff.Delete {
+				l.After, to = to, to+1
+			}
+			lines = append(lines, l)
+		}
+	}
+	return lines, err
+}
+
+var errStale = refusal{http.StatusConflict, "Nothing was done: the file has changed since the diff was made. Go back and make the change again, to see the new diff."}
+
+// shown returns the very draft whose diff the person has seen.
+func (c *console) shown(v *visit) (edit.Change, edit.Draft, error) {
+	change, draft, err := c.prepare(v)
+	if err == nil && draft.Stamp != v.Form.Get("stamp") {
+		err = errStale
+	}
+	return change, draft, err
+}
+
+func (c *console) download(v *visit) error {
+	_, draft, err := c.shown(v)
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "application/json")
+	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": filepath.Base(draft.Path)}))
+	_, _ = v.w.Write(draft.Bytes()) // The browser has left.
+	return nil
+}
+
+func (c *console) save(v *visit) error {
+	if !c.editable {
+		return refusal{http.StatusForbidden, "This Gavel saves no policy, since it was started without --edit. Download the file instead."}
+	}
+	change, draft, err := c.shown(v)
+	if err != nil {
+		return err
+	}
+	record := decisionlog.Edit{Policy: v.Form.Get("policy"), Version: draft.Policy.Version(), Tool: change.Tool, Change: change.String()}
+	record.EditedBy, _ = service.Operator(v.Context())
+	if err := draft.Save(func() error { return c.Log.Edited(record) }); errors.Is(err, edit.ErrChanged) {
+		return errStale
+	} else if err != nil {
+		return refusal{http.StatusInternalServerError, "The policy was not saved: " + err.Error()}
+	}
+	c.Logger.Info("saved a policy from the console", "policy", record.Policy, "tool", record.Tool, "change", record.Change, "by", record.EditedBy)
+	c.awaitVersion(record.Policy, record.Version)
+	return v.done(origin(v), nil, "Saved. Every proxy that reads this file applies it within a second.")
+}
+
+func (c *console) awaitVersion(name, version string) {
+	c.Files.Force()
+	for giveUp := time.After(reloadTime); ; {
+		changed := c.Files.Changed()
+		if policy := c.Policies.Named(name); policy != nil && policy.Version == version {
+			return
+		}
+		select {
+		case <-changed:
+		case <-giveUp:
+			return
+		}
+	}
+}

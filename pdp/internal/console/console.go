@@ -1,0 +1,137 @@
+// Package console is the operator's web pages. It acts through the services, as the person who has signed in.
+// docs/console.md describes it.
+package console
+
+import (
+	"crypto/rand"
+	"embed"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/activity"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+//go:embed static templates
+var files embed.FS
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// maxForm has room for arguments to try.
+const maxForm = 1 << 20
+
+// A page needs the roles of the RPC that does its work.
+const (
+	toRead    = gavelv1.AdminService_ListDecisions_FullMethodName
+	toApprove = gavelv1.AdminService_AnswerApproval_FullMethodName
+	toSteer   = gavelv1.AdminService_Block_FullMethodName
+)
+
+type console struct {
+	*service.Admin
+	decisions *service.Decisions
+	// key is empty if there is an access file.
+	key      string
+	editable bool
+	sessions *lru.Cache[digest, *session]
+	feed     *activity.Feed
+	ratings  *lru.Cache[digest, translate.RatedTool]
+	// compiled has each policy's Rego, by its version.
+	compiled *lru.Cache[string, string]
+}
+
+// New returns the pages, and the key that signs in if the service has no access file.
+func New(decisions *service.Decisions, editable bool) (pages http.Handler, key string) {
+	c := &console{Admin: &service.Admin{Config: decisions.Config}, decisions: decisions, editable: editable, feed: activity.New(decisions.Store)}
+	c.sessions, _ = lru.New[digest, *session](maxSessions) // These fail only for a size below 1.
+	c.ratings, _ = lru.New[digest, translate.RatedTool](maxRatings)
+	c.compiled, _ = lru.New[string, string](maxCompiled)
+	if c.Access == nil {
+		c.key = rand.Text() + rand.Text()
+	}
+
+	mux := http.NewServeMux()
+	static, _ := fs.Sub(files, "static") // The name is valid.
+	mux.Handle("GET /static/{file}", http.StripPrefix("/static/", http.FileServerFS(static)))
+	mux.HandleFunc("GET /signin", c.signIn)
+	mux.HandleFunc("POST /signin", c.signIn)
+	for pattern, route := range map[string]route{
+		"POST /signout":        {toRead, c.signOut},
+		"GET /{$}":             {toRead, c.activity},
+		"GET /pulse":           {toRead, func(v *visit) error { return render(v, "pulse", struct{}{}) }},
+		"GET /approvals":       {toRead, c.queue},
+		"GET /approvals/{id}":  {toRead, c.request},
+		"POST /approvals/{id}": {toApprove, c.answer},
+		"GET /limits":          {toRead, c.limits},
+		"POST /limits/reset":   {toSteer, c.reset},
+		"POST /limits/block":   {toSteer, c.block},
+		"POST /limits/unblock": {toSteer, c.unblock},
+		"GET /servers":         {toRead, c.servers},
+		"GET /servers/tool":    {toRead, c.tool},
+		"GET /policy":          {toRead, c.policy},
+		"POST /policy/try":     {toSteer, c.policy},
+		"GET /policy/change":   {toSteer, c.preview},
+		"GET /policy/download": {toSteer, c.download},
+		"POST /policy/change":  {toSteer, c.save},
+		"/":                    {toRead, func(*visit) error { return refusal{http.StatusNotFound, "There is no such page."} }},
+	} {
+		mux.Handle(pattern, c.guarded(route))
+	}
+	crossOrigin := http.NewCrossOriginProtection()
+	if c.ConsoleURL != nil {
+		_ = crossOrigin.AddTrustedOrigin(c.ConsoleURL.String()) // It has been checked.
+	}
+	return c.screened(crossOrigin.Handler(mux)), c.key
+}
+
+// screened keeps a page of another site from reaching the console under that site's own name.
+func (c *console) screened(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-store",
+			"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin",
+		} {
+			w.Header().Set(name, value)
+		}
+		if host := hostOf(r); host != "localhost" && !net.ParseIP(host).IsLoopback() && !c.isPublic(r) {
+			http.Error(w, "The console does not answer for this host name. Give its address to Gavel as --console-url.", http.StatusForbidden)
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func hostOf(r *http.Request) string { return strings.ToLower((&url.URL{Host: r.Host}).Hostname()) }
+
+func (c *console) isPublic(r *http.Request) bool {
+	return c.ConsoleURL != nil && strings.EqualFold(hostOf(r), c.ConsoleURL.Hostname())
+}
+
+type route struct {
+	needs string
+	serve func(*visit) error
+}
+
+// refusal is an error for a page of its own.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+// sentence makes one of an error.
+func sentence(err error) string {
+	text := status.Convert(err).Message()
+	return strings.ToUpper(text[:1]) + strings.TrimSuffix(text[1:], ".") + "."
+}

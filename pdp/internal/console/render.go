@@ -1,0 +1,174 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/block"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
+)
+
+// visit is one request, with its asker in its context.
+type visit struct {
+	*http.Request
+	w      http.ResponseWriter
+	status int
+	// These are nil on the page that asks for a key.
+	console *console
+	session *session
+}
+
+// notice is what the next page says of a form that was sent.
+type notice struct {
+	Text   string
+	Failed bool
+}
+
+// frame is what surrounds every page.
+type frame struct {
+	Section, Name, Role, FormToken string
+	MayApprove, MaySteer           bool
+	Pending                        int
+	Stopped, StoreAway             bool
+	Notice                         *notice
+}
+
+// pages are parsed at the first request, which a proxy never gets.
+var pages = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(template.FuncMap{
+		"show": show, "spelled": spelled, "paragraphs": paragraphs, "code": code, "arguments": arguments, "link": link, "moment": moment,
+		"words":   func(name string) string { return strings.ReplaceAll(name, "_", " ") },
+		"number":  func(n int) string { return humanize.Comma(int64(n)) },
+		"counted": func(n int, noun string) string { return english.Plural(n, noun, "") },
+	}).ParseFS(files, "templates/layout.html", "templates/parts.html"))
+	all := map[string]*template.Template{}
+	for _, name := range []string{"signin", "problem", "pulse", "activity", "approvals", "limits", "servers", "tool", "policy", "change"} {
+		all[name] = template.Must(template.Must(shared.Clone()).ParseFS(files, "templates/"+name+".html"))
+	}
+	return all
+})
+
+func render[T any](v *visit, name string, page T) error {
+	var out bytes.Buffer
+	if err := pages()[name].ExecuteTemplate(&out, "page", struct {
+		frame
+		Page T
+	}{v.frame(), page}); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(v.status)
+	_, _ = out.WriteTo(v.w) // The browser has left.
+	return nil
+}
+
+func (v *visit) frame() (f frame) {
+	if v.session == nil {
+		return f
+	}
+	ctx := v.Context()
+	f.Section, _, _ = strings.Cut(strings.TrimPrefix(v.URL.Path, "/"), "/")
+	f.Name, f.Role = service.Operator(ctx)
+	f.FormToken, f.MayApprove, f.MaySteer = v.session.formToken, service.May(ctx, toApprove), service.May(ctx, toSteer)
+	pending, err := v.console.Store.Pending(ctx)
+	stop, _ := v.console.Blocks.Find(block.Selector{})
+	f.Pending, f.Stopped, f.StoreAway = len(pending), stop != nil, err != nil
+	if v.Header.Get("Gavel-Poll") == "" {
+		f.Notice = v.session.notice.Swap(nil)
+	}
+	return f
+}
+
+func (v *visit) fail(err error) {
+	v.status = http.StatusServiceUnavailable
+	if r, ok := errors.AsType[refusal](err); ok {
+		v.status = r.status
+	}
+	title := cmp.Or(map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed", http.StatusServiceUnavailable: "The store failed"}[v.status], "Nothing was changed")
+	back := "/"
+	switch section, _, _ := strings.Cut(strings.TrimPrefix(v.URL.Path, "/"), "/"); section {
+	case "policy":
+		back = origin(v)
+	case "approvals", "limits", "servers":
+		back += section
+	}
+	if err := render(v, "problem", struct{ Title, Text, Back string }{title, sentence(err), back}); err != nil {
+		http.Error(v.w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+// done ends a form: it goes on to a page, which says text, or err if there is one.
+func (v *visit) done(to string, err error, text string) error {
+	n := notice{Text: text}
+	if err != nil {
+		n = notice{sentence(err), true}
+	}
+	v.session.notice.Store(&n)
+	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
+	return nil
+}
+
+// link takes names and values in turn, and leaves out the empty ones. Names from outside travel in a
+// URL, since a browser changes line ends in a form's fields.
+func link(path string, pairs ...string) string {
+	query := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			query.Set(pair[0], pair[1])
+		}
+	}
+	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
+}
+
+// moment is a time that the script rewrites for the reader, in the style "clock", "minute", "day" or "relative".
+func moment(style string, t time.Time) template.HTML {
+	layout := map[string]string{"clock": "15:04:05", "minute": "15:04", "day": "Jan 2", "relative": "Jan 2, 15:04 UTC"}[style]
+	return template.HTML(fmt.Sprintf(`<time datetime="%s" data-style="%s">%s</time>`, t.UTC().Format(time.RFC3339), style, t.UTC().Format(layout)))
+}
+
+// pager is one page of a long list.
+type pager struct {
+	First, Last, Total int
+	Previous, Next     string
+}
+
+func paged[T any](v *visit, all []T, size int) ([]T, pager) {
+	number, _ := strconv.Atoi(v.Form.Get("page"))
+	number = max(1, min(number, (len(all)+size-1)/size))
+	to := func(number int) string {
+		query := v.URL.Query()
+		query.Set("page", strconv.Itoa(number))
+		return v.URL.Path + "?" + query.Encode()
+	}
+	p := pager{First: (number-1)*size + 1, Last: min(number*size, len(all)), Total: len(all)}
+	if p.First > 1 {
+		p.Previous = to(number - 1)
+	}
+	if p.Last < p.Total {
+		p.Next = to(number + 1)
+	}
+	return all[p.First-1 : p.Last], p
+}
+
+// matches reports whether each word of a search is in one of the texts.
+func matches(search string, texts ...string) bool {
+	for word := range strings.FieldsSeq(strings.ToLower(search)) {
+		if !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,164 @@
+package console
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
+	"github.com/gavel-mcp/gavel/pdp/internal/edit"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+const (
+	shownTools = 50
+	maxRatings = 8192
+)
+
+var worstFirst = []string{"Financial", "Destructive", "Execute", "Write", "Read", "Other"}
+
+type toolRow struct {
+	catalog.Entry
+	Rated    translate.RatedTool
+	Standing standing
+}
+
+func (c *console) rate(e catalog.Entry) translate.RatedTool {
+	key := sha256.Sum256([]byte(e.Definition))
+	rated, found := c.ratings.Get(key)
+	if !found {
+		rated = translate.RatedTool{Class: "Other", Severity: "low", Reason: "its definition cannot be read"}
+		if scan, err := translate.ScanTools(strings.NewReader("["+e.Definition+"]"), false); err == nil && len(scan.Tools) == 1 {
+			rated = scan.Tools[0]
+		}
+		c.ratings.Add(key, rated)
+	}
+	return rated
+}
+
+type tally struct {
+	Name  string
+	Count int
+}
+
+type serversPage struct {
+	Search, Server, Class string
+	Servers, Classes      []tally
+	// Found counts the tools of every class.
+	Found int
+	Tools []toolRow
+	Pager pager
+}
+
+func (c *console) servers(v *visit) error {
+	entries, err := c.Store.Tools(v.Context())
+	if err != nil {
+		return err
+	}
+	p := serversPage{Search: v.Form.Get("q"), Server: v.Form.Get("server"), Class: v.Form.Get("class")}
+	servers, classes := map[string]int{}, map[string]int{}
+	for _, e := range entries {
+		if servers[e.Server]++; cmp.Or(p.Server, e.Server) != e.Server {
+			continue
+		}
+		if rated := c.rate(e); matches(p.Search, e.Tool, rated.Description) {
+			if classes[rated.Class]++; cmp.Or(p.Class, rated.Class) == rated.Class {
+				p.Tools = append(p.Tools, toolRow{Entry: e, Rated: rated})
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		p.Servers = append(p.Servers, tally{name, servers[name]})
+	}
+	for _, name := range worstFirst {
+		p.Classes, p.Found = append(p.Classes, tally{name, classes[name]}), p.Found+classes[name]
+	}
+	rank := func(t toolRow) int {
+		if matches(p.Search, t.Tool) {
+			return slices.Index(worstFirst, t.Rated.Class)
+		}
+		return len(worstFirst) + slices.Index(worstFirst, t.Rated.Class)
+	}
+	slices.SortFunc(p.Tools, func(a, b toolRow) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.Server, b.Server))
+	})
+	p.Tools, p.Pager = paged(v, p.Tools, shownTools)
+	for i, t := range p.Tools {
+		p.Tools[i].Standing = c.standingOf(v.Context(), c.Policies.Named(t.Policy), t.Entry, t.Rated.Digest)
+	}
+	return render(v, "servers", p)
+}
+
+// listed returns the zero value for a tool that no gateway has listed.
+func (c *console) listed(v *visit, server, tool string) (catalog.Entry, error) {
+	entries, err := c.Store.Tools(v.Context())
+	if i := slices.IndexFunc(entries, func(e catalog.Entry) bool { return e.Server == server && e.Tool == tool }); i >= 0 {
+		return entries[i], nil
+	}
+	return catalog.Entry{}, err
+}
+
+type toolPage struct {
+	toolRow
+	// Under is the policy that is shown, among Policies. Source is the tool's entry in it.
+	Under    string
+	Policies []string
+	Source   string
+	// Recommended has no To for a tool that a policy cannot name.
+	Recommended     edit.Change
+	RecommendedCode string
+	Form            changeForm
+}
+
+func (c *console) tool(v *visit) error {
+	e, err := c.listed(v, v.Form.Get("server"), v.Form.Get("tool"))
+	if err != nil {
+		return err
+	} else if e.Tool == "" {
+		return refusal{http.StatusNotFound, "No gateway has listed this tool. It appears once a client asks for the server's tools."}
+	}
+	p := toolPage{toolRow: toolRow{Entry: e, Rated: c.rate(e)}, Under: cmp.Or(v.Form.Get("policy"), e.Policy), Policies: offer(nil, e.Policy)}
+	if table := c.Access.Current(); table != nil {
+		for _, grant := range table.All() {
+			p.Policies = offer(p.Policies, grant.PolicyFor(e.Server))
+		}
+	}
+	p.Standing = c.standingOf(v.Context(), c.Policies.Named(p.Under), e, p.Rated.Digest)
+	if file, err := c.policyFile(p.Under); err == nil {
+		p.Source = file.Entry(e.Tool)
+	}
+	p.Recommended, p.RecommendedCode = recommendation(e.Tool, p.Rated), strings.TrimSpace(string(p.Rated.Rule))
+	p.Form = changeForm{Policy: p.Under, Server: e.Server, Tool: e.Tool}
+	return render(v, "tool", p)
+}
+
+// recommendation returns the change that gives a tool the rule that a scan drafts.
+func recommendation(tool string, rated translate.RatedTool) edit.Change {
+	var drafted struct {
+		Tools map[string]struct {
+			Action string `json:"action"`
+			Limits []struct {
+				Window string `json:"window"`
+				Max    int    `json:"max"`
+			} `json:"limits"`
+		} `json:"tools"`
+	}
+	_ = json.Unmarshal(rated.Rule, &drafted) // Without a draft, nothing is recommended.
+	switch rules, named := drafted.Tools[tool]; {
+	case rated.Hidden:
+		return edit.Change{To: "hide"}
+	case !named:
+		return edit.Change{}
+	case rules.Action != "":
+		return edit.Change{To: "approval"}
+	case rules.Limits != nil:
+		return edit.Change{To: "limit", Max: strconv.Itoa(rules.Limits[0].Max), Window: rules.Limits[0].Window}
+	}
+	return edit.Change{To: "allow"}
+}

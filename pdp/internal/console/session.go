@@ -1,0 +1,130 @@
+package console
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
+)
+
+const (
+	maxSessions = 1024
+	sessionLife = 12 * time.Hour
+)
+
+type digest = [sha256.Size]byte
+
+// session keeps its key, so that a revocation or a new role applies to the next request.
+type session struct {
+	key, formToken string
+	ends           time.Time
+	notice         atomic.Pointer[notice]
+}
+
+func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+// cookie is named after the port, since a browser keeps one set of cookies for all the ports of a host.
+func (c *console) cookie(r *http.Request, value string) *http.Cookie {
+	cookie := &http.Cookie{Name: "gavel-" + cmp.Or((&url.URL{Host: r.Host}).Port(), "session"), Value: value, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+	if cookie.Secure = c.isPublic(r) && c.ConsoleURL.Scheme == "https"; cookie.Secure {
+		cookie.Name = "__Host-" + cookie.Name
+	}
+	return cookie
+}
+
+func (c *console) sessionID(r *http.Request) digest {
+	cookie, err := r.Cookie(c.cookie(r, "").Name)
+	if err != nil {
+		return digest{}
+	}
+	return sha256.Sum256([]byte(cookie.Value))
+}
+
+var localPath = regexp.MustCompile(`^/([a-z][!-~]*)?$`)
+
+type signInPage struct {
+	Next, Problem string
+	HasAccess     bool
+}
+
+func (c *console) askForKey(w http.ResponseWriter, r *http.Request, next, problem string) {
+	v := &visit{Request: r, w: w, status: http.StatusUnauthorized}
+	if err := render(v, "signin", signInPage{next, problem, c.key == ""}); err != nil {
+		c.Logger.Error("a page of the console failed", "cause", err)
+	}
+}
+
+// signIn takes from a link only the key that was printed, which ends with the process.
+func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
+	key, next := strings.TrimSpace(r.PostFormValue("key")), r.FormValue("next")
+	if !localPath.MatchString(next) || strings.Contains(next, `\`) {
+		next = "/"
+	}
+	_, err := c.AsOperator(r.Context(), key)
+	if c.key != "" {
+		if key = cmp.Or(key, r.FormValue("key")); !same(key[strings.LastIndex(key, "=")+1:], c.key) {
+			err = errors.New("that is not the key that Gavel printed when it last started")
+		}
+	}
+	switch {
+	case key == "":
+		c.askForKey(w, r, next, "")
+	case err != nil:
+		c.askForKey(w, r, next, sentence(err))
+	default:
+		id := rand.Text()
+		c.sessions.Remove(c.sessionID(r))
+		c.sessions.Add(sha256.Sum256([]byte(id)), &session{key: key, formToken: rand.Text(), ends: time.Now().Add(sessionLife)})
+		http.SetCookie(w, c.cookie(r, id))
+		http.Redirect(w, r, next, http.StatusSeeOther)
+	}
+}
+
+func (c *console) signOut(v *visit) error {
+	c.sessions.Remove(c.sessionID(v.Request))
+	http.Redirect(v.w, v.Request, "/signin", http.StatusSeeOther)
+	return nil
+}
+
+// guarded lets a route see only the requests of someone who has signed in and has the role for it.
+func (c *console) guarded(route route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next := "/"
+		if r.Method == http.MethodGet {
+			next = r.URL.RequestURI()
+		}
+		s, found := c.sessions.Get(c.sessionID(r))
+		if !found || time.Now().After(s.ends) {
+			c.askForKey(w, r, next, "")
+			return
+		}
+		ctx, err := c.AsOperator(r.Context(), s.key)
+		if err != nil {
+			c.askForKey(w, r, next, sentence(err))
+			return
+		}
+		v := &visit{Request: r.WithContext(ctx), w: w, status: http.StatusOK, console: c, session: s}
+		switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
+		case v.ParseForm() != nil:
+			err = refusal{http.StatusBadRequest, "The form cannot be read, or is larger than the limit of 1 MiB."}
+		case !reads && !same(v.PostForm.Get("form_token"), s.formToken):
+			err = refusal{http.StatusForbidden, "This form is not from your session, so nothing was done. Reload its page."}
+		case !service.May(ctx, route.needs):
+			err = refusal{http.StatusForbidden, "Your key's role may not do this."}
+		default:
+			err = route.serve(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	})
+}

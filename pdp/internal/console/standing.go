@@ -1,0 +1,63 @@
+package console
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
+	"github.com/gavel-mcp/gavel/pdp/internal/engine"
+	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// standing is how a policy treats a tool.
+type standing struct {
+	// Kind picks its colour: an effect, "hide" or "unknown".
+	Kind, Label, Text string
+	// Rego and Shadow are set if the policy has those, which may change the answer.
+	Rego, Shadow bool
+}
+
+// standingOf asks the evaluator about a call with no arguments, by the grant that listed the tool. policy may be nil.
+func (c *console) standingOf(ctx context.Context, policy *policyfile.Policy, e catalog.Entry, digest string) standing {
+	if policy == nil {
+		return standing{Kind: "unknown", Label: "Not loaded", Text: "This console has not loaded the tool's policy. Start it with that file as --policy."}
+	}
+	call := engine.Call{Server: e.Server, Tool: e.Tool, Grant: e.Grant, Digest: digest, Arguments: engine.ParseArguments("", 0), Time: time.Now()}
+	if table := c.Access.Current(); table != nil && table.Grant(e.Grant) != nil {
+		call.Labels = table.Grant(e.Grant).Labels
+	}
+	verdict, err := policy.Judge(ctx, call)
+	rules := policy.Source.Rules(e.Tool)
+	has := func(fields ...string) bool {
+		return slices.ContainsFunc(rules, func(r translate.Rule) bool { return slices.Contains(fields, r.Field) })
+	}
+	is := func(kind, label, text string) standing {
+		return standing{kind, label, text, policy.Source.Sources() != nil, policy.Source.Shadow()}
+	}
+	switch {
+	case err != nil:
+		return is("unknown", "Unknown", sentence(err))
+	case verdict.Reason == "hidden":
+		return is("hide", "Hidden", "It is left out of tool lists, and refused if it is called.")
+	case verdict.Reason == "pin_mismatch":
+		return is("deny", "Changed", "Its definition differs from its pin, so it is hidden and refused.")
+	case verdict.Reason == "default_deny":
+		return is("deny", "Denied by default", "The policy does not list it, and its default is deny.")
+	case verdict.Reason == "action_deny", strings.HasSuffix(verdict.Rule, "/deny_if/always"):
+		return is("deny", "Denied", "It is listed, and every call is refused.")
+	case has("require_approval"), strings.HasSuffix(verdict.Rule, "/require_approval_if/always"):
+		return is("approval", "Needs approval", "Every call waits for a person.")
+	case has("require_approval_if"):
+		return is("approval", "May need approval", "Some calls wait for a person, depending on their arguments.")
+	case has("require", "deny_if"):
+		return is("limit", "Conditions", "A call is allowed if its arguments meet the conditions and it fits any limits.")
+	case has("limits"):
+		return is("limit", "Limited", "Calls are allowed up to a limit.")
+	case rules == nil:
+		return is("allow", "Allowed by default", "The policy does not list it, and admits it.")
+	}
+	return is("allow", "Allowed", "It has no conditions and no limits of its own.")
+}

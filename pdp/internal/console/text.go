@@ -1,0 +1,122 @@
+package console
+
+import (
+	"fmt"
+	"html"
+	"html/template"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// This file is the only one that makes HTML out of text from outside.
+
+// isVisible is false for what reorders its neighbours, and for what shows as nothing or as a plain space.
+func isVisible(r rune) bool {
+	return unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) && r != '\u2800'
+}
+
+// mark escapes text, and names each character that cannot be seen, apart from those in plain.
+func mark(text, plain string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if isVisible(r) || strings.ContainsRune(plain, r) {
+			out.WriteString(html.EscapeString(string(r)))
+		} else {
+			fmt.Fprintf(&out, `<mark>U+%04X</mark>`, r)
+		}
+	}
+	return out.String()
+}
+
+// show is for a name or a line. It cannot change the direction of what stands around it.
+func show(text string) template.HTML { return template.HTML("<bdi>" + mark(text, "") + "</bdi>") }
+
+// paragraphs is show for text with lines.
+func paragraphs(text string) template.HTML {
+	return template.HTML("<bdi>" + mark(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") + "</bdi>")
+}
+
+// spelled is show for where there can be no markup, as in an option.
+func spelled(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if isVisible(r) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, "[U+%04X]", r)
+		}
+	}
+	return out.String()
+}
+
+// token matches what has a colour in JSON and in Rego. The groups are in the order of tokenClasses.
+var (
+	token        = regexp.MustCompile(`((?://|#).*)|("(?:[^"\\\n]|\\.)*":)|("(?:[^"\\\n]|\\.)*"|` + "`.*?`" + `)|(\b(?:\d[\d.]*|true|false|null)\b)|(\b(?:package|import|if|else|some|every|in|not|default)\b)`)
+	tokenClasses = []string{"comment", "key", "string", "literal", "keyword"}
+)
+
+// code colours a policy or Rego.
+func code(source string) template.HTML {
+	var out strings.Builder
+	done := 0
+	for _, found := range token.FindAllStringSubmatchIndex(source, -1) {
+		for i, class := range tokenClasses {
+			if found[2*i+2] >= 0 {
+				fmt.Fprintf(&out, `%s<bdi class="%s">%s</bdi>`, mark(source[done:found[0]], "\n\t"), class, mark(source[found[0]:found[1]], "\t"))
+			}
+		}
+		done = found[1]
+	}
+	return template.HTML(out.String() + mark(source[done:], "\n\t"))
+}
+
+var quoting = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "\\n\n", "\t", `\t`, "\r", `\r`)
+
+// maxIndented bounds the markup of arguments that are made of many small, deep values.
+const maxIndented = 8
+
+// arguments lays out JSON as a server will read it: each digit as it was sent, and each escape resolved.
+// A string's lines stay inside its box, so that they cannot pass for other arguments.
+func arguments(text string) (template.HTML, error) {
+	var out strings.Builder
+	in := jsontext.NewDecoder(strings.NewReader(text))
+	for first := true; first || in.StackDepth() > 0; first = false {
+		within, count := in.StackIndex(in.StackDepth())
+		t, err := in.ReadToken()
+		if err != nil {
+			return "", err
+		}
+		kind, isKey, depth := t.Kind(), within == '{' && count%2 == 0, in.StackDepth()
+		if kind == '{' || kind == '[' {
+			depth--
+		}
+		switch closes := kind == '}' || kind == ']'; {
+		case first || closes && count == 0:
+		case within == '{' && !isKey:
+			out.WriteString(": ")
+		default:
+			if count > 0 && !closes {
+				out.WriteString(",")
+			}
+			out.WriteString("\n" + strings.Repeat("  ", min(depth, maxIndented)))
+		}
+		switch kind {
+		case '"':
+			fmt.Fprintf(&out, `<bdi class="%s">&#34;%s&#34;</bdi>`, map[bool]string{true: "key", false: "string"}[isKey], mark(quoting.Replace(t.String()), "\n"))
+		case '{', '}', '[', ']':
+			out.WriteString(t.String())
+		default:
+			fmt.Fprintf(&out, `<span class="literal">%s</span>`, t.String())
+		}
+	}
+	return template.HTML(out.String()), nil
+}
+
+// isDisguised reports whether a call shows a mark. Its arguments may be empty.
+func isDisguised(tool, argumentsJSON string) bool {
+	laidOut, _ := arguments(argumentsJSON)
+	return strings.Contains(string(laidOut+show(tool)), "<mark>")
+}

@@ -1,0 +1,111 @@
+package edit
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+// items is an object's members or a list's elements. Changing it keeps every comment, and the layout of the rest.
+type items[T any] struct {
+	all     *[]T
+	closing *hujson.Extra
+	// ends returns an item's first value and its last.
+	ends func(*T) (first, last *hujson.Value)
+}
+
+func membersOf(o *hujson.Object) items[hujson.ObjectMember] {
+	return items[hujson.ObjectMember]{&o.Members, &o.AfterExtra, func(m *hujson.ObjectMember) (_, _ *hujson.Value) { return &m.Name, &m.Value }}
+}
+
+func elementsOf(a *hujson.Array) items[hujson.Value] {
+	return items[hujson.Value]{&a.Elements, &a.AfterExtra, func(v *hujson.Value) (_, _ *hujson.Value) { return v, v }}
+}
+
+// lineBreak returns the last line end in extra and the indentation after it, or "".
+func lineBreak(extra hujson.Extra) string {
+	i := bytes.LastIndexByte(extra, '\n')
+	if i < 0 {
+		return ""
+	}
+	return string(extra[i : len(extra)-len(bytes.TrimLeft(extra[i+1:], " \t"))])
+}
+
+// add lays out item as the last one is. In an empty collection, lead stands before it and tail after.
+func (s items[T]) add(item T, lead, tail string) {
+	first, last := s.ends(&item)
+	if len(*s.all) > 0 {
+		before, after := s.ends(&(*s.all)[len(*s.all)-1])
+		if lead = lineBreak(before.BeforeExtra); lead == "" {
+			lead = " "
+		}
+		if after.AfterExtra != nil {
+			last.AfterExtra = hujson.Extra{} // This keeps a trailing comma.
+		}
+	} else if lineBreak(*s.closing) == "" {
+		*s.closing = append(bytes.TrimRight(*s.closing, " \t"), tail...)
+	}
+	if closing := lineBreak(*s.closing); closing != "" && lead != " " && bytes.HasSuffix(*s.closing, []byte(closing)) {
+		// What stands before the closing bracket may be a comment on the last item.
+		lead, *s.closing = strings.TrimRight(string(*s.closing), " \t\n")+lead, hujson.Extra(closing)
+	}
+	first.BeforeExtra = hujson.Extra(lead)
+	*s.all = append(*s.all, item)
+}
+
+// remove leaves the comments of each item that it takes where the item stood.
+func (s items[T]) remove(unwanted func(*T) bool) {
+	for i := len(*s.all) - 1; i >= 0; i-- {
+		if !unwanted(&(*s.all)[i]) {
+			continue
+		}
+		first, last := s.ends(&(*s.all)[i])
+		kept, lead, trailing := comments(first), first.BeforeExtra, last.AfterExtra != nil
+		if last != first {
+			kept += comments(last)
+		}
+		next := s.closing
+		if *s.all = slices.Delete(*s.all, i, i+1); i < len(*s.all) {
+			follower, _ := s.ends(&(*s.all)[i])
+			next = &follower.BeforeExtra
+		} else if i > 0 && !trailing {
+			_, end := s.ends(&(*s.all)[i-1])
+			kept, end.AfterExtra = commentIn(end.AfterExtra)+kept, nil
+		}
+		switch plain := commentIn(*next) == ""; {
+		case kept != "" && strings.HasPrefix(string(*next), "\n"):
+			*next = hujson.Extra(strings.TrimRight(kept, "\n") + string(*next))
+		case kept != "":
+			*next = hujson.Extra(kept + string(*next))
+		case plain && len(*s.all) == 0:
+			*next = nil
+		case plain && i < len(*s.all):
+			*next = lead
+		}
+	}
+}
+
+// commentIn returns extra up to the end of its last comment, with the line end that closes it.
+func commentIn(extra hujson.Extra) string {
+	text := strings.TrimRight(string(extra), " \t\n")
+	if text != "" && strings.Contains(string(extra[len(text):]), "\n") {
+		text += "\n"
+	}
+	return text
+}
+
+func comments(value *hujson.Value) (all string) {
+	for inner := range value.All() {
+		all += commentIn(inner.BeforeExtra)
+		switch collection := inner.Value.(type) {
+		case *hujson.Object:
+			all += commentIn(collection.AfterExtra)
+		case *hujson.Array:
+			all += commentIn(collection.AfterExtra)
+		}
+		all += commentIn(inner.AfterExtra)
+	}
+	return all
+}

@@ -1,0 +1,115 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/redis/rueidis"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
+)
+
+var (
+	//go:embed lua/approvals.lua
+	approvalsSource string
+
+	approvalsScript = script(approvalsSource)
+)
+
+// requestFields is how many strings the script gives for one request.
+const requestFields = 13
+
+func (s *Store) requestKey(id string) string { return s.prefix + "approval:" + id }
+
+func (s *Store) operate(ctx context.Context, operation ...string) (requests []approval.Request, done bool, err error) {
+	keys := []string{s.prefix + "approvals", s.prefix + "approvals:pending"}
+	reply, err := s.do(ctx, s.script(approvalsScript, keys, append([]string{s.prefix}, operation...)...)).AsStrSlice()
+	if err != nil {
+		return nil, false, err
+	}
+	for f := range slices.Chunk(reply[1:], requestFields) {
+		n, err := parseNumbers([]string{f[8], f[9], f[12]})
+		if err != nil {
+			return nil, false, err
+		}
+		requests = append(requests, approval.Request{
+			ID:      f[0],
+			Subject: approval.Subject{Binding: f[1], Grant: f[2], Server: f[3], Tool: f[4], Policy: f[5], Rule: f[6]},
+			State:   approval.State(f[7]), Created: time.UnixMicro(n[0]).UTC(), Expires: time.UnixMicro(n[1]).UTC(), By: f[10], Reason: f[11], Waiters: int(n[2]),
+		})
+	}
+	return requests, reply[0] == "1", nil
+}
+
+func firstOf(requests []approval.Request) approval.Request {
+	return append(requests, approval.Request{})[0]
+}
+
+// Ask implements [approval.Store].
+func (s *Store) Ask(ctx context.Context, q approval.Question) (approval.Request, error) {
+	question, questionErr := json.Marshal(map[string]any{
+		"id": q.ID, "binding": q.Binding, "grant": q.Grant, "server": q.Server, "tool": q.Tool, "policy": q.Policy, "rule": q.Rule,
+		"awaited": q.Awaited, "dry_run": q.DryRun, "life": number(q.Life.Microseconds()), "waiter": q.Waiter, "hold": number(q.Hold.Microseconds()),
+		"most_own": approval.MaxPerGrant, "most": approval.MaxPending, "most_waiters": approval.MaxWaiters,
+	})
+	details, err := json.Marshal(q.Details)
+	if err := errors.Join(questionErr, err); err != nil {
+		return approval.Request{}, err
+	}
+	requests, room, err := s.operate(ctx, "ask", string(question), string(details))
+	if err == nil && !room {
+		err = approval.ErrTooMany
+	}
+	return firstOf(requests), err
+}
+
+// Request implements [approval.Store].
+func (s *Store) Request(ctx context.Context, id string) (approval.Request, error) {
+	requests, _, err := s.operate(ctx, "request", id)
+	return firstOf(requests), err
+}
+
+// Pending implements [approval.Store].
+func (s *Store) Pending(ctx context.Context) ([]approval.Request, error) {
+	requests, _, err := s.operate(ctx, "pending")
+	slices.SortFunc(requests, func(a, b approval.Request) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return requests, err
+}
+
+// Details implements [approval.Store].
+func (s *Store) Details(ctx context.Context, id string) (details approval.Details, err error) {
+	if r, err := s.Request(ctx, id); err != nil || r.State != approval.Pending {
+		return details, err
+	}
+	encoded, err := s.do(ctx, func(ctx context.Context, c rueidis.Client) rueidis.RedisResult {
+		return c.Do(ctx, c.B().Getrange().Key(s.prefix+"approval-details:"+id).Start(0).End(-1).Build()) // Unlike GET, it takes a missing key for empty.
+	}).AsBytes()
+	if err == nil && len(encoded) > 0 {
+		err = json.Unmarshal(encoded, &details)
+	}
+	return details, err
+}
+
+// Answer implements [approval.Store].
+func (s *Store) Answer(ctx context.Context, id string, state approval.State, by, reason string) (r approval.Request, answered bool, err error) {
+	requests, answered, err := s.operate(ctx, "answer", id, string(state), by, reason)
+	return firstOf(requests), answered, err
+}
+
+// Leave implements [approval.Store].
+func (s *Store) Leave(ctx context.Context, id, waiter string, withdraw bool) (withdrawn bool, err error) {
+	_, withdrawn, err = s.operate(ctx, "leave", id, waiter, strconv.FormatBool(withdraw))
+	return withdrawn, err
+}
+
+// Expire implements [approval.Store].
+func (s *Store) Expire(ctx context.Context) ([]approval.Request, error) {
+	requests, _, err := s.operate(ctx, "expire")
+	return requests, err
+}

@@ -1,0 +1,160 @@
+-- KEYS: the format, the ends of all requests, the ends of the pending ones. A request's own keys are in the same slot.
+-- ARGV: the time, the prefix of the keys, an operation, then its arguments. Times and spans are in microseconds.
+-- Returns '1' or '0' for whether the operation did its work, then for each request: its id, FIELDS and waiters.
+local FIELDS = { 'binding', 'grant', 'server', 'tool', 'policy', 'rule', 'state', 'created', 'expires', 'by', 'reason' }
+-- A key outlasts its request by this, in case no Gavel is left to remove it.
+local SPARE = 3600 * 1000000
+local seconds, micros = clock()
+local now, prefix, reply = seconds * 1000000 + micros, ARGV[2], { '0' }
+local later = '(' .. digits(now)
+
+local function key(kind, name)
+  return prefix .. 'approval' .. kind .. ':' .. name
+end
+
+local function keep(name, span)
+  redis.call('PEXPIRE', name, digits(math.ceil(span / 1000)))
+end
+
+local function read(id)
+  local values, r = redis.call('HMGET', key('', id), unpack(FIELDS)), { id = id }
+  for i, field in ipairs(FIELDS) do
+    r[field] = values[i]
+  end
+  return r.state and r
+end
+
+local function live(id)
+  local r = id and read(id)
+  return r and tonumber(r.expires) > now and r
+end
+
+local function waiters(id)
+  return redis.call('ZCOUNT', key('-waiters', id), later, '+inf')
+end
+
+local function give(r)
+  if r then
+    table.insert(reply, r.id)
+    for _, field in ipairs(FIELDS) do
+      table.insert(reply, r[field])
+    end
+    table.insert(reply, digits(waiters(r.id)))
+  end
+end
+
+local function close(r)
+  if redis.call('GET', key('-open', r.binding)) == r.id then
+    redis.call('DEL', key('-open', r.binding))
+  end
+end
+
+local function unpend(r)
+  redis.call('DEL', key('-details', r.id))
+  redis.call('ZREM', KEYS[3], r.id)
+  redis.call('ZREM', key('-pending', r.grant), r.id)
+end
+
+local function renew(r, life)
+  redis.call('HSET', key('', r.id), 'expires', digits(now + life))
+  redis.call('SET', key('-open', r.binding), r.id)
+  redis.call('ZADD', KEYS[2], digits(now + life), r.id)
+  keep(key('', r.id), life + SPARE)
+  keep(key('-open', r.binding), life + SPARE)
+end
+
+local function make(q)
+  local own, life = key('-pending', q.grant), tonumber(q.life)
+  if redis.call('ZCOUNT', own, later, '+inf') >= q.most_own or redis.call('ZCOUNT', KEYS[3], later, '+inf') >= q.most then
+    return nil
+  end
+  mark_format()
+  redis.call('HSET', key('', q.id), 'binding', q.binding, 'grant', q.grant, 'server', q.server, 'tool', q.tool, 'policy', q.policy,
+    'rule', q.rule, 'state', 'pending', 'created', digits(now), 'life', q.life, 'by', '', 'reason', '')
+  renew(q, life)
+  redis.call('SET', key('-details', q.id), q.details)
+  keep(key('-details', q.id), life)
+  redis.call('ZADD', KEYS[3], digits(now + life), q.id)
+  redis.call('ZADD', own, digits(now + life), q.id)
+  keep(own, math.max(life + SPARE, redis.call('PTTL', own) * 1000))
+  return read(q.id)
+end
+
+local operations = {}
+
+-- It fails only for one request too many.
+function operations.ask(question, details)
+  local q = cjson.decode(question)
+  local r = live(q.awaited and q.id or redis.call('GET', key('-open', q.binding)))
+  r = r and r.binding == q.binding and (q.awaited or r.state ~= 'used') and r
+  if not q.dry_run then
+    if not r and not q.awaited then
+      q.details = details
+      r = make(q)
+      if not r then
+        return false
+      end
+    end
+    if r and r.state == 'rejected' then
+      close(r)
+    elseif r and r.state == 'pending' and tonumber(q.hold) > 0 and waiters(r.id) < q.most_waiters then
+      redis.call('ZADD', key('-waiters', r.id), digits(now + tonumber(q.hold)), q.waiter)
+      redis.call('ZREMRANGEBYSCORE', key('-waiters', r.id), '-inf', digits(now))
+      keep(key('-waiters', r.id), tonumber(r.expires) - now + SPARE)
+    end
+  end
+  give(r)
+  return true
+end
+
+function operations.request(id)
+  give(live(id))
+end
+
+function operations.pending()
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', KEYS[3], later, '+inf')) do
+    give(read(id))
+  end
+end
+
+function operations.answer(id, state, by, reason)
+  local r = live(id)
+  local pending = r and r.state == 'pending'
+  if pending then
+    unpend(r)
+    redis.call('HSET', key('', id), 'state', state, 'by', by, 'reason', reason)
+    renew(r, tonumber(redis.call('HGET', key('', id), 'life')))
+  end
+  give(live(id))
+  return pending
+end
+
+function operations.leave(id, waiter, withdraw)
+  redis.call('ZREM', key('-waiters', id), waiter)
+  local r = live(id)
+  if withdraw == 'true' and r and (r.state == 'pending' or r.state == 'approved') and waiters(id) == 0 then
+    redis.call('HSET', key('', id), 'state', 'withdrawn')
+    unpend(r)
+    close(r)
+    return true
+  end
+end
+
+function operations.expire()
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', digits(now), 'LIMIT', 0, 500)) do
+    local r = read(id)
+    redis.call('ZREM', KEYS[2], id)
+    redis.call('ZREM', KEYS[3], id)
+    if r then
+      give((r.state == 'pending' or r.state == 'approved') and r)
+      unpend(r)
+      close(r)
+      redis.call('DEL', key('', id), key('-waiters', id))
+    end
+  end
+end
+
+if operations[ARGV[3]](unpack(ARGV, 4)) then
+  reply[1] = '1'
+end
+return reply

@@ -1,0 +1,89 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// maxListedArguments bounds a response.
+const maxListedArguments = 32 << 20
+
+// typedID forgives how a person may have copied an id.
+func typedID(id string) string { return strings.ToUpper(strings.TrimSpace(loggable(id))) }
+
+func approvalMessage(r approval.Request, details approval.Details) *gavelv1.Approval {
+	return &gavelv1.Approval{
+		Id: r.ID, State: string(r.State), Grant: r.Grant, Server: r.Server, Tool: r.Tool, PolicyName: r.Policy, Rule: r.Rule,
+		ArgumentsJson: details.Arguments, Message: details.Message, CreatedAt: timestamppb.New(r.Created), ExpiresAt: timestamppb.New(r.Expires),
+		WaitingCalls: uint32(r.Waiters), DecidedBy: r.By, Reason: r.Reason,
+	}
+}
+
+// ListApprovals implements the RPC.
+func (a *Admin) ListApprovals(ctx context.Context, request *gavelv1.ListApprovalsRequest) (*gavelv1.ListApprovalsResponse, error) {
+	a.expire(ctx)
+	pending, err := a.Store.Pending(ctx)
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	if request.GetId() != "" {
+		pending = slices.DeleteFunc(pending, func(r approval.Request) bool { return r.ID != typedID(request.GetId()) })
+	}
+	response, room := &gavelv1.ListApprovalsResponse{}, maxListedArguments
+	for _, r := range pending {
+		var details approval.Details
+		if room > 0 && May(ctx, gavelv1.AdminService_AnswerApproval_FullMethodName) {
+			if details, err = a.Store.Details(ctx, r.ID); err != nil {
+				return nil, storeFailure(err)
+			}
+			room -= len(details.Arguments)
+		}
+		response.Approvals = append(response.Approvals, approvalMessage(r, details))
+	}
+	return response, nil
+}
+
+// AnswerApproval implements the RPC.
+func (a *Admin) AnswerApproval(ctx context.Context, request *gavelv1.AnswerApprovalRequest) (*gavelv1.AnswerApprovalResponse, error) {
+	who := askerOf(ctx)
+	if who.Credential == nil && who.token != "" {
+		return nil, status.Error(codes.PermissionDenied, "a token was shown, and there is no access file to tell that it is not a grant's; give --access, or unset GAVEL_TOKEN")
+	}
+	reason, err := reasonOf(request.GetReason())
+	if err != nil {
+		return nil, err
+	}
+	state := approval.Rejected
+	if request.GetApprove() {
+		state = approval.Approved
+	}
+	r, answered, err := a.Store.Answer(ctx, typedID(request.GetId()), state, who.person(), reason)
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	response := &gavelv1.AnswerApprovalResponse{Answered: answered}
+	if r.ID != "" {
+		response.Approval = approvalMessage(r, approval.Details{})
+	}
+	if answered {
+		a.logAnswer(r)
+	}
+	return response, nil
+}
+
+// reasonOf takes what an operator has written for the log and the agent.
+func reasonOf(text string) (string, error) {
+	if len(text) > maxName {
+		return "", status.Errorf(codes.InvalidArgument, "the reason is longer than the limit of %d bytes", maxName)
+	}
+	return access.Redact(strings.ToValidUTF8(text, "\uFFFD")), nil
+}

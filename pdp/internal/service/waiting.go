@@ -1,0 +1,134 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
+	"github.com/gavel-mcp/gavel/pdp/internal/decisionlog"
+	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+const (
+	// An answer may be given through any process, so a wait looks at the store.
+	lookEvery   = 200 * time.Millisecond
+	expireEvery = time.Second
+	// approvalIDLength keeps an id easy to type. It is no secret.
+	approvalIDLength = 12
+)
+
+func answerOf(r approval.Request) decisionlog.Answer {
+	return decisionlog.Answer{ApprovalID: r.ID, ApprovalState: string(r.State), DecidedBy: r.By, ApprovalReason: r.Reason}
+}
+
+func (c *Config) logAnswer(r approval.Request) {
+	if err := c.Log.Answered(r.Grant, r.Server, loggable(r.Tool), answerOf(r)); err != nil {
+		c.Logger.Error("what became of a request for approval could not be logged", "approval", r.ID, "state", r.State, "by", r.By, "cause", err)
+	}
+}
+
+// ask finds or makes the request of a call that needs an approval.
+func (d *Decisions) ask(ctx context.Context, c call, waiter, rule, message string) (approval.Request, error) {
+	if len(c.request.GetArgumentsJson()) > approval.MaxArguments {
+		return approval.Request{}, ruling.ErrTooLarge
+	}
+	q := approval.Question{
+		Subject: approval.Subject{
+			Binding: approval.Bind(c.grant, c.server, c.Tool, c.Arguments.Canonical()),
+			Grant:   c.grant, Server: c.server, Tool: c.Tool, Policy: c.policy.Name, Rule: rule,
+		},
+		ID:      cmp.Or(c.request.GetApprovalId(), rand.Text()[:approvalIDLength]),
+		Awaited: c.request.GetApprovalId() != "",
+		Details: approval.Details{Arguments: cmp.Or(c.request.GetArgumentsJson(), "{}"), Message: message},
+		Life:    d.ApprovalLife,
+		Waiter:  waiter,
+		Hold:    min(c.request.GetHold().AsDuration(), d.ApprovalLife),
+		DryRun:  c.request.GetDryRun(),
+	}
+	r, err := d.Store.Ask(ctx, q)
+	if err == nil && !q.Awaited && r.ID == q.ID && d.Webhook != nil {
+		d.Webhook.Announce(r, c.Arguments.Names())
+	}
+	return r, err
+}
+
+// awaiting is a request about a wait.
+type awaiting interface {
+	claim
+	GetApprovalId() string
+}
+
+// ownRequest takes another caller's request for one that does not exist.
+func (d *Decisions) ownRequest(ctx context.Context, request awaiting) (approval.Request, error) {
+	who := d.identify(askerOf(ctx), request)
+	if who.policy == nil {
+		return approval.Request{}, who.err()
+	}
+	r, err := d.Store.Request(ctx, loggable(request.GetApprovalId()))
+	switch {
+	case err != nil:
+		return r, storeFailure(err)
+	case r.Grant != who.grant || r.Server != who.server:
+		return approval.Request{}, nil
+	}
+	return r, nil
+}
+
+// WaitForApproval implements the RPC.
+func (d *Decisions) WaitForApproval(request *gavelv1.WaitForApprovalRequest, stream grpc.ServerStreamingServer[gavelv1.WaitForApprovalResponse]) error {
+	ctx := stream.Context()
+	for {
+		if r, err := d.ownRequest(ctx, request); err != nil {
+			return err
+		} else if r.State != approval.Pending {
+			return stream.Send(&gavelv1.WaitForApprovalResponse{})
+		}
+		select {
+		case <-time.After(lookEvery):
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+}
+
+// LeaveApproval implements the RPC.
+func (d *Decisions) LeaveApproval(ctx context.Context, request *gavelv1.LeaveApprovalRequest) (*gavelv1.LeaveApprovalResponse, error) {
+	r, err := d.ownRequest(ctx, request)
+	if err != nil || r.ID == "" {
+		return &gavelv1.LeaveApprovalResponse{}, err
+	}
+	withdrawn, err := d.Store.Leave(ctx, r.ID, loggable(request.GetDecisionId()), request.GetCancelled())
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	if r.State = approval.Withdrawn; withdrawn {
+		d.logAnswer(r)
+	}
+	return &gavelv1.LeaveApprovalResponse{Withdrawn: withdrawn}, nil
+}
+
+// ExpireApprovals erases the requests that have ended, until ctx does.
+func (c *Config) ExpireApprovals(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(expireEvery):
+			c.expire(ctx)
+		}
+	}
+}
+
+func (c *Config) expire(ctx context.Context) {
+	unused, _ := c.Store.Expire(ctx) // The blocks' reader reports a store that is away.
+	for _, r := range unused {
+		r.State = "expired"
+		c.logAnswer(r)
+	}
+}

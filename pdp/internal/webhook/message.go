@@ -1,0 +1,74 @@
+package webhook
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/access"
+	"github.com/gavel-mcp/gavel/pdp/internal/approval"
+)
+
+const (
+	maxNames      = 12
+	maxNameLength = 100
+)
+
+// inert keeps of a name only what no chat's markup acts on inside a code span, and spells out the rest.
+func inert(name string) string {
+	var out strings.Builder
+	for _, r := range access.Redact(name) {
+		switch {
+		case out.Len() >= maxNameLength:
+			return out.String() + "..."
+		case 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("_-./ ", r):
+			out.WriteRune(r)
+		default:
+			fmt.Fprintf(&out, `\u{%x}`, r)
+		}
+	}
+	return out.String()
+}
+
+func code(name string) string { return "`" + inert(name) + "`" }
+
+type slackText struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+	// Verbatim keeps Slack from making links and mentions out of plain words.
+	Verbatim bool `json:"verbatim"`
+}
+
+type slackBlock struct {
+	Type string    `json:"type"`
+	Text slackText `json:"text"`
+}
+
+type summary struct {
+	ID        string    `json:"id"`
+	Grant     string    `json:"grant"`
+	Server    string    `json:"server"`
+	Tool      string    `json:"tool"`
+	ExpiresAt time.Time `json:"expires_at"`
+	URL       string    `json:"url"`
+}
+
+func message(r approval.Request, argumentNames []string, link string) []byte {
+	text := fmt.Sprintf("Approval needed: %s wants to call %s on %s", code(r.Grant), code(r.Tool), code(r.Server))
+	for i, name := range argumentNames[:min(len(argumentNames), maxNames)] {
+		text += map[bool]string{true: ", with ", false: ", "}[i == 0] + code(name)
+	}
+	if more := len(argumentNames) - maxNames; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	text += fmt.Sprintf(".\n<%s|Review request %s in Gavel>", link, r.ID)
+	body, _ := json.Marshal(struct { // Its strings are ASCII, or have been parsed as a URL.
+		Text     string       `json:"text"`
+		Blocks   []slackBlock `json:"blocks"`
+		Unfurl   bool         `json:"unfurl_links"`
+		Approval summary      `json:"approval"`
+	}{text, []slackBlock{{"section", slackText{"mrkdwn", text, true}}}, false, summary{r.ID, inert(r.Grant), inert(r.Server), inert(r.Tool), r.Expires, link}})
+	return body
+}
