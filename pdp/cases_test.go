@@ -96,10 +96,11 @@ func TestCases(t *testing.T) {
 	})
 }
 
-// expectAgreeingSteps checks that an explanation has a step that refuses if, and only if, the call is refused.
+// expectAgreeingSteps checks that an explanation has a step that stops the call if, and only if, it is not allowed.
 func expectAgreeingSteps(t *testing.T, line string, response *gavelv1.DecideResponse) {
 	t.Helper()
-	refusing := slices.IndexFunc(response.GetSteps(), func(step *gavelv1.Step) bool { return word(step.GetOutcome()) == "outcome_refused" })
+	stopping := map[bool]string{true: "outcome_held", false: "outcome_refused"}[response.GetEffect() == gavelv1.Effect_EFFECT_APPROVAL]
+	refusing := slices.IndexFunc(response.GetSteps(), func(step *gavelv1.Step) bool { return word(step.GetOutcome()) == stopping })
 	unplaced := refusing >= 0 && response.GetSteps()[refusing].GetName() == "failure" && response.GetReason() != gavelv1.Reason_REASON_REGO_FAILED
 	if unplaced || (refusing < 0) != (response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW) {
 		t.Errorf("%s: the steps do not explain %v", line, response)

@@ -83,10 +83,10 @@ func TestAClosedServiceRefuses(t *testing.T) {
 
 func TestStateThatCannotBeUsedIsLeftAlone(t *testing.T) {
 	newer, damaged := t.TempDir(), t.TempDir()
-	execute(t, newer)("PRAGMA user_version = 4")
+	execute(t, newer)("PRAGMA user_version = 99")
 	junk := strings.Repeat("not a database ", 100)
 	check(t, os.WriteFile(filepath.Join(damaged, "gavel.db"), []byte(junk), 0o600))
-	for state, want := range map[string]string{newer: "format 4", damaged: "not a database"} {
+	for state, want := range map[string]string{newer: "format 99", damaged: "not a database"} {
 		if _, err := pdp.Open(pdp.Options{State: state}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

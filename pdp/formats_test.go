@@ -113,6 +113,42 @@ func TestStoredMarksAndKeys(t *testing.T) {
 	}
 }
 
+// testdata/state-4 is a state folder of format 4, and redis-1/approvals.txt the same in Redis. Each has a
+// listed tool, an approved request and a pending one, whose ends were moved to 2058.
+func TestStoredApprovalsAndTools(t *testing.T) {
+	folder, server := t.TempDir(), redistest.Start(t)
+	check(t, os.CopyFS(folder, os.DirFS("testdata/state-4")))
+	commands, err := os.ReadFile("testdata/redis-1/approvals.txt")
+	check(t, err)
+	server.CLI(string(commands))
+	for _, state := range []string{folder, server.URL()} {
+		s := openWith(t, pdp.Options{Policy: "testdata/state-4/main.json", State: state})
+		listed, err := s.ListApprovals(t.Context(), &gavelv1.ListApprovalsRequest{})
+		if pending := listed.GetApprovals(); len(pending) != 1 || pending[0].GetArgumentsJson() != `{"n": 2}` {
+			t.Fatalf("the queue is %v, %v", listed, err)
+		}
+		approved := s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Tool: "t", ArgumentsJson: `{"n":1}`})
+		pending := s.ask(&gavelv1.DecideRequest{Server: "s", Grant: "g", Tool: "t", ArgumentsJson: `{"n":2}`})
+		if approved.GetHandle() == "" || pending.GetApprovalId() != listed.GetApprovals()[0].GetId() {
+			t.Errorf("got %v and %v", approved, pending)
+		}
+		s.visit(t, false).find("/servers", "(A sample tool)")
+	}
+}
+
+func TestARequestWhoseArgumentsAreLostCanOnlyBeRejected(t *testing.T) {
+	folder := t.TempDir()
+	check(t, os.CopyFS(folder, os.DirFS("testdata/state-4")))
+	const id = "ZNFY5ACD5CES"
+	check(t, os.Truncate(filepath.Join(folder, "gavel.db-arguments", id), 0))
+	s := openWith(t, pdp.Options{Policy: "testdata/state-4/main.json", State: folder})
+	s.visit(t, false).find("/approvals", `(?s)(cannot be read).*value="reject"`)
+	_, err := s.AnswerApproval(t.Context(), &gavelv1.AnswerApprovalRequest{Id: id, Approve: true})
+	if rejected, _ := s.AnswerApproval(t.Context(), &gavelv1.AnswerApprovalRequest{Id: id}); err == nil || !rejected.GetAnswered() {
+		t.Errorf("approving gave %v, and rejecting %v", err, rejected)
+	}
+}
+
 // A receipt names its total by generation, so no later total may get that of one that was reset before the upgrade.
 func TestAnUpgradeReusesNoGeneration(t *testing.T) {
 	state := t.TempDir()

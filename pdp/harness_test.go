@@ -154,10 +154,10 @@ func word(enum fmt.Stringer) string {
 }
 
 func verdictOf(response *gavelv1.DecideResponse) verdict {
-	if response.GetEffect() != gavelv1.Effect_EFFECT_DENY {
+	if response.GetEffect() == gavelv1.Effect_EFFECT_ALLOW || response.GetEffect() == gavelv1.Effect_EFFECT_LIMIT {
 		return verdict{Effect: "allow"}
 	}
-	return verdict{"deny", word(response.GetReason()), response.GetRule(), response.GetMessage()}
+	return verdict{word(response.GetEffect()), word(response.GetReason()), response.GetRule(), response.GetMessage()}
 }
 
 // stockOPA runs the text that "gavel compile" prints through OPA's own front end.
@@ -199,6 +199,9 @@ func (o stockOPA) expectSame(tool, arguments string, response *gavelv1.DecideRes
 	}
 	var got verdict
 	check(o.t, json.Unmarshal(util.MustMarshalJSON(results[0].Expressions[0].Value), &got))
+	if response.GetEffect() == gavelv1.Effect_EFFECT_LIMIT && got.Effect == "approval" {
+		return // Limits come first, and stock OPA counts none.
+	}
 	if want := verdictOf(response); got != want {
 		o.t.Errorf("%q %s: stock OPA gave %+v, and Decide %+v", tool, arguments, got, want)
 	}

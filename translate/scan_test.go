@@ -68,11 +68,18 @@ func TestRatingsAgainstOthersLabels(t *testing.T) {
 }
 
 func TestTheDraftHasTheLimitsThatPolicyLayerPublishes(t *testing.T) {
-	for _, name := range []string{"session_restore", "memory_restore", "memento_resume_session", "session_info", "create_refund"} {
+	for _, name := range []string{"session_restore", "memory_restore", "memento_resume_session", "session_info"} {
 		drafted := scan(t, `[{"name": "`+name+`"}]`, false).Policy
 		if parse(t, drafted).Version() != parse(t, read(t, "../examples/policies/"+name+".json")).Version() {
 			t.Errorf("the draft for %s is\n%s", name, drafted)
 		}
+	}
+}
+
+func TestTheDraftSendsAFinancialToolToAPerson(t *testing.T) {
+	want := `{"version": "1", "default": "deny", "tools": {"create_refund": {"action": "require_approval"}}}`
+	if drafted := scan(t, `[{"name": "create_refund"}]`, false).Policy; parse(t, drafted).Version() != parse(t, []byte(want)).Version() {
+		t.Errorf("the draft is\n%s", drafted)
 	}
 }
 

@@ -17,7 +17,7 @@ func approvalsCommand() *cobra.Command {
 	cmd := commandGroup("approvals", "List, approve or reject the calls that wait for a person", `  gavel approvals list
   gavel approvals approve 7KQ2M4XRT5BD
   gavel approvals reject --pdp gavel.example.com:9470 7KQ2M4XRT5BD --reason 'Refund only the shipping.'`)
-	cmd.AddCommand(listApprovalsCommand(), answerCommand("approve", "Let one call run, once"), answerCommand("reject", "Refuse a call"))
+	cmd.AddCommand(listApprovalsCommand(), answerCommand("approve", "Let one call run, once"), answerCommand("reject", "Refuse a call, or take back its unused approval"))
 	return cmd
 }
 
@@ -69,7 +69,7 @@ func answerCommand(verb, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   verb + " ID [--reason TEXT]",
 		Short: short,
-		Long:  short + ". The exit status is 1 if the request is not pending.",
+		Long:  short + ". The exit status is 1 if the request can no longer take that answer.",
 		Args:  takes(cobra.ExactArgs(1), `one request's id, from "gavel approvals list"`),
 	}
 	var service target

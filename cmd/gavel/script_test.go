@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,9 +26,13 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// capture is the script command "capture VARIABLE", which takes the last command's output.
+// capture is the script command "capture VARIABLE [PATTERN]", which takes the last command's output, or its first match.
 func capture(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+	out := strings.TrimSpace(ts.ReadFile("stdout"))
+	if len(args) > 1 {
+		out = regexp.MustCompile(args[1]).FindString(out)
+	}
+	ts.Setenv(args[0], out)
 }
 
 // exits is the script command "exits STATUS PROGRAM ARG...".

@@ -11,6 +11,7 @@ import (
 	"time"
 )
 
+// The limits.
 const (
 	// MaxPerGrant bounds one grant's pending requests, and MaxPending those of all grants.
 	MaxPerGrant = 50
@@ -19,6 +20,8 @@ const (
 	MaxArguments = 1 << 20
 	// MaxWaiters bounds the calls that a request knows to be waiting. Others may wait, uncounted.
 	MaxWaiters = 1000
+	// KeepWithdrawn is short, since such requests count toward no limit.
+	KeepWithdrawn = 10 * time.Second
 )
 
 // ErrTooMany is for one request too many.
@@ -91,7 +94,7 @@ type Store interface {
 	Pending(ctx context.Context) ([]Request, error)
 	// Details returns the zero value unless the request is pending.
 	Details(ctx context.Context, id string) (Details, error)
-	// Answer takes a pending request to Approved or Rejected. It returns the request as it then stands.
+	// Answer takes a pending request to Approved or Rejected, or an approved one to Rejected. It returns the request as it then stands.
 	Answer(ctx context.Context, id string, state State, by, reason string) (r Request, answered bool, err error)
 	// Leave ends a wait. With withdraw, it withdraws a pending or approved request that has no other waiter.
 	Leave(ctx context.Context, id, waiter string, withdraw bool) (withdrawn bool, err error)

@@ -65,7 +65,11 @@ func (c *console) request(v *visit) error {
 	} else if r.ID == "" {
 		return errGone
 	}
-	card, err := c.card(v, r, approval.MaxArguments)
+	most := approval.MaxArguments
+	if v.Header.Get("Gavel-Poll") != "" {
+		most = maxInQueue // The page has them already.
+	}
+	card, err := c.card(v, r, most)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ import (
 // reloadTime is how long a save waits, so that the next page shows the policy that it made.
 const reloadTime = 2 * time.Second
 
+var strictness = map[string]int{"hide": 2, "deny": 2, "approval": 1}
+
 // changeForm asks for a tool's name unless it has one.
 type changeForm struct{ Policy, Server, Tool string }
 
@@ -42,7 +44,9 @@ type changePage struct {
 	Standing             standing
 	// Overruled is set if another rule keeps the change from having its effect. Unlisted is for a name that may be a slip.
 	Overruled, Unlisted bool
-	Warnings            []translate.Problem
+	// Lifted is the label of a stricter rule that the change ends.
+	Lifted   string
+	Warnings []translate.Problem
 }
 
 func (c *console) prepare(v *visit) (change edit.Change, draft edit.Draft, err error) {
@@ -94,6 +98,9 @@ func (c *console) preview(v *visit) error {
 	p.Standing = c.standingOf(v.Context(), &policyfile.Policy{Engine: compiled}, tool, digest)
 	p.Overruled = change.To != "hide" && change.To != "deny" && (p.Standing.Kind == "hide" || p.Standing.Kind == "deny")
 	if current := c.Policies.Named(p.Policy); current != nil {
+		if before := c.standingOf(v.Context(), current, tool, digest); strictness[before.Kind] > strictness[p.Standing.Kind] {
+			p.Lifted = before.Label
+		}
 		p.Warnings = slices.DeleteFunc(slices.Clone(draft.Policy.Warnings()), func(w translate.Problem) bool {
 			return slices.ContainsFunc(current.Source.Warnings(), func(old translate.Problem) bool { return old.Message == w.Message })
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/gavel-mcp/gavel/pdp/internal/policyfile"
 	"github.com/gavel-mcp/gavel/pdp/internal/reload"
 	"github.com/gavel-mcp/gavel/pdp/internal/ruling"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 	"github.com/gavel-mcp/gavel/translate"
 )
@@ -60,6 +61,9 @@ func (c *console) policy(v *visit) error {
 	p := policyPage{Status: all[max(0, slices.IndexFunc(all, func(s reload.Status) bool { return s.Name == v.Form.Get("policy") }))]}
 	for _, file := range all {
 		p.Names = append(p.Names, file.Name)
+	}
+	if !service.May(v.Context(), toSteer) {
+		return render(v, "policy", p) // A policy's values may be confidential.
 	}
 	file, err := edit.Read(p.Path)
 	p.Source, p.Form = file.Text, changeForm{Policy: p.Name}

@@ -13,12 +13,15 @@ import (
 
 	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
 	"github.com/gavel-mcp/gavel/pdp/internal/edit"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
 	"github.com/gavel-mcp/gavel/translate"
 )
 
 const (
 	shownTools = 50
-	maxRatings = 8192
+	// The ratings of maxRatings definitions are remembered, if they have up to maxRemembered bytes.
+	maxRatings    = 8192
+	maxRemembered = 8 << 10
 )
 
 var worstFirst = []string{"Financial", "Destructive", "Execute", "Write", "Read", "Other"}
@@ -37,7 +40,9 @@ func (c *console) rate(e catalog.Entry) translate.RatedTool {
 		if scan, err := translate.ScanTools(strings.NewReader("["+e.Definition+"]"), false); err == nil && len(scan.Tools) == 1 {
 			rated = scan.Tools[0]
 		}
-		c.ratings.Add(key, rated)
+		if len(e.Definition) <= maxRemembered {
+			c.ratings.Add(key, rated)
+		}
 	}
 	return rated
 }
@@ -130,7 +135,7 @@ func (c *console) tool(v *visit) error {
 		}
 	}
 	p.Standing = c.standingOf(v.Context(), c.Policies.Named(p.Under), e, p.Rated.Digest)
-	if file, err := c.policyFile(p.Under); err == nil {
+	if file, err := c.policyFile(p.Under); err == nil && service.May(v.Context(), toSteer) {
 		p.Source = file.Entry(e.Tool)
 	}
 	p.Recommended, p.RecommendedCode = recommendation(e.Tool, p.Rated), strings.TrimSpace(string(p.Rated.Rule))

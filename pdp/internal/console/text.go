@@ -98,18 +98,21 @@ func arguments(text string) (template.HTML, error) {
 		case within == '{' && !isKey:
 			out.WriteString(": ")
 		default:
-			if count > 0 && !closes {
-				out.WriteString(",")
-			}
 			out.WriteString("\n" + strings.Repeat("  ", min(depth, maxIndented)))
 		}
-		switch kind {
-		case '"':
-			fmt.Fprintf(&out, `<bdi class="%s">&#34;%s&#34;</bdi>`, map[bool]string{true: "key", false: "string"}[isKey], mark(quoting.Replace(t.String()), "\n"))
-		case '{', '}', '[', ']':
-			out.WriteString(t.String())
+		content, comma := t.String(), ""
+		if next := in.PeekKind(); in.StackDepth() > 0 && kind != '{' && kind != '[' && next != '}' && next != ']' {
+			comma = ","
+		}
+		switch quoted := "&#34;" + mark(quoting.Replace(content), "\n") + "&#34;"; {
+		case kind == '"' && isKey:
+			fmt.Fprintf(&out, `<bdi class="key">%s</bdi>`, quoted)
+		case kind == '"':
+			fmt.Fprintf(&out, `<span class="box"><bdi class="string">%s</bdi>%s</span>`, quoted, comma)
+		case strings.ContainsAny(content, "{}[]"):
+			out.WriteString(content + comma)
 		default:
-			fmt.Fprintf(&out, `<span class="literal">%s</span>`, t.String())
+			fmt.Fprintf(&out, `<span class="literal">%s</span>%s`, content, comma)
 		}
 	}
 	return template.HTML(out.String()), nil

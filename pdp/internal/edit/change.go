@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -171,6 +172,9 @@ func (c Change) limit(tool *hujson.Value) error {
 	if i < 0 {
 		i = len(limits.Elements)
 		elementsOf(limits).add(hujson.Value{Value: &hujson.Object{}}, "", "")
+	}
+	if old := &limits.Elements[i]; field(old, "increment") != nil || field(old, "increment_from") != nil || !strings.EqualFold(cmp.Or(text(field(old, "scope")), "grant"), "grant") {
+		return fmt.Errorf("the limit %q does not count a grant's calls, so it can be changed only by editing the file", counter)
 	}
 	set(&limits.Elements[i], "counter", hujson.String(counter))
 	set(&limits.Elements[i], "window", hujson.String(c.Window))

@@ -44,10 +44,12 @@ func (s items[T]) add(item T, lead, tail string) {
 		if after.AfterExtra != nil {
 			last.AfterExtra = hujson.Extra{} // This keeps a trailing comma.
 		}
-	} else if lineBreak(*s.closing) == "" {
+	} else if closing := lineBreak(*s.closing); closing == "" {
 		*s.closing = append(bytes.TrimRight(*s.closing, " \t"), tail...)
+	} else if lead == "" {
+		lead = closing + "  "
 	}
-	if closing := lineBreak(*s.closing); closing != "" && lead != " " && bytes.HasSuffix(*s.closing, []byte(closing)) {
+	if closing := lineBreak(*s.closing); closing != "" && strings.Contains(lead, "\n") && bytes.HasSuffix(*s.closing, []byte(closing)) {
 		// What stands before the closing bracket may be a comment on the last item.
 		lead, *s.closing = strings.TrimRight(string(*s.closing), " \t\n")+lead, hujson.Extra(closing)
 	}
@@ -70,13 +72,17 @@ func (s items[T]) remove(unwanted func(*T) bool) {
 		if *s.all = slices.Delete(*s.all, i, i+1); i < len(*s.all) {
 			follower, _ := s.ends(&(*s.all)[i])
 			next = &follower.BeforeExtra
-		} else if i > 0 && !trailing {
+		} else if i > 0 {
 			_, end := s.ends(&(*s.all)[i-1])
-			kept, end.AfterExtra = commentIn(end.AfterExtra)+kept, nil
+			if kept, end.AfterExtra = commentIn(end.AfterExtra)+kept, nil; trailing {
+				end.AfterExtra = hujson.Extra{}
+			}
 		}
 		switch plain := commentIn(*next) == ""; {
 		case kept != "" && strings.HasPrefix(string(*next), "\n"):
 			*next = hujson.Extra(strings.TrimRight(kept, "\n") + string(*next))
+		case strings.HasSuffix(kept, "\n") && !plain:
+			*next = hujson.Extra(kept + strings.TrimPrefix(lineBreak(lead), "\n") + strings.TrimLeft(string(*next), " \t"))
 		case kept != "":
 			*next = hujson.Extra(kept + string(*next))
 		case plain && len(*s.all) == 0:

@@ -104,7 +104,7 @@ func (s *Store) Answer(ctx context.Context, id string, state approval.State, by,
 
 // Leave implements [approval.Store].
 func (s *Store) Leave(ctx context.Context, id, waiter string, withdraw bool) (withdrawn bool, err error) {
-	_, withdrawn, err = s.operate(ctx, "leave", id, waiter, strconv.FormatBool(withdraw))
+	_, withdrawn, err = s.operate(ctx, "leave", id, waiter, strconv.FormatBool(withdraw), number(approval.KeepWithdrawn.Microseconds()))
 	return withdrawn, err
 }
 

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -65,6 +66,9 @@ func (a *Admin) AnswerApproval(ctx context.Context, request *gavelv1.AnswerAppro
 	state := approval.Rejected
 	if request.GetApprove() {
 		state = approval.Approved
+		if err := a.checkReadable(ctx, typedID(request.GetId())); err != nil {
+			return nil, err
+		}
 	}
 	r, answered, err := a.Store.Answer(ctx, typedID(request.GetId()), state, who.person(), reason)
 	if err != nil {
@@ -78,6 +82,19 @@ func (a *Admin) AnswerApproval(ctx context.Context, request *gavelv1.AnswerAppro
 		a.logAnswer(r)
 	}
 	return response, nil
+}
+
+// checkReadable keeps anyone from approving a call that they cannot have seen.
+func (a *Admin) checkReadable(ctx context.Context, id string) error {
+	details, err := a.Store.Details(ctx, id)
+	r, requestErr := a.Store.Request(ctx, id)
+	switch err = errors.Join(err, requestErr); {
+	case err != nil:
+		return storeFailure(err)
+	case r.State == approval.Pending && details.Arguments == "":
+		return status.Error(codes.DataLoss, "the call's arguments are lost; reject the request, and the agent can ask again")
+	}
+	return nil
 }
 
 // reasonOf takes what an operator has written for the log and the agent.

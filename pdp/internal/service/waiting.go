@@ -115,6 +115,9 @@ func (d *Decisions) LeaveApproval(ctx context.Context, request *gavelv1.LeaveApp
 
 // ExpireApprovals erases the requests that have ended, until ctx does.
 func (c *Config) ExpireApprovals(ctx context.Context) {
+	if c.StateFolder != "" {
+		c.expire(context.WithoutCancel(ctx)) // Even a short command erases what has ended while no Gavel ran.
+	}
 	for {
 		select {
 		case <-ctx.Done():

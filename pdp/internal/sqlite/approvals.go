@@ -114,7 +114,8 @@ func (s *Store) Details(ctx context.Context, id string) (approval.Details, error
 
 // Answer implements [approval.Store].
 func (s *Store) Answer(ctx context.Context, id string, state approval.State, by, reason string) (r approval.Request, answered bool, err error) {
-	const answer = "UPDATE approvals SET state = ?3, decided_by = ?4, reason = ?5, expires = ?1 + life WHERE expires > ?1 AND id = ?2 AND state = 'pending'"
+	const answer = "UPDATE approvals SET state = ?3, decided_by = ?4, reason = ?5, expires = ?1 + life WHERE expires > ?1 AND id = ?2 " +
+		"AND (state = 'pending' OR state = 'approved' AND ?3 = 'rejected')"
 	var count int64
 	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
 		if count, err = changed(tx.Exec(answer, now.UnixMicro(), id, string(state), by, reason)); err == nil {
@@ -130,12 +131,12 @@ func (s *Store) Answer(ctx context.Context, id string, state approval.State, by,
 
 // Leave implements [approval.Store].
 func (s *Store) Leave(ctx context.Context, id, waiter string, withdraw bool) (withdrawn bool, err error) {
-	const end = "UPDATE approvals SET state = 'withdrawn', open = 0 WHERE expires > ?1 AND id = ?2 AND state IN ('pending', 'approved') " +
+	const end = "UPDATE approvals SET state = 'withdrawn', open = 0, expires = min(expires, ?1 + ?3) WHERE expires > ?1 AND id = ?2 AND state IN ('pending', 'approved') " +
 		"AND NOT EXISTS (SELECT 1 FROM waiters WHERE approval = ?2 AND until > ?1)"
 	var count int64
 	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
 		if _, err = tx.Exec("DELETE FROM waiters WHERE approval = ? AND waiter = ?", id, waiter); err == nil && withdraw {
-			count, err = changed(tx.Exec(end, now.UnixMicro(), id))
+			count, err = changed(tx.Exec(end, now.UnixMicro(), id, approval.KeepWithdrawn.Microseconds()))
 		}
 		return err
 	})

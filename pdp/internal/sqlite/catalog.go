@@ -24,7 +24,7 @@ func (s *Store) NoteTools(ctx context.Context, entries []catalog.Entry) error {
 
 // Tools implements [catalog.Store].
 func (s *Store) Tools(ctx context.Context) (entries []catalog.Entry, err error) {
-	rows, err := s.db.QueryContext(ctx, "SELECT server, tool, seen, grant_name, policy, definition FROM tools")
+	rows, err := s.db.QueryContext(ctx, "SELECT server, name, seen, grant_name, policy, definition FROM tools")
 	if err != nil {
 		return nil, err
 	}

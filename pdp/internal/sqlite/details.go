@@ -25,13 +25,11 @@ func (f detailFolder) write(id string, details approval.Details) error {
 	return os.WriteFile(filepath.Join(string(f), id), encoded, 0o600)
 }
 
-// read returns the zero value if the request has just been answered.
+// read returns the zero value if the request has just been answered, or a power loss has cut its file short.
 func (f detailFolder) read(id string) (details approval.Details, err error) {
 	encoded, err := os.ReadFile(filepath.Join(string(f), id))
-	if errors.Is(err, fs.ErrNotExist) {
-		return details, nil
-	} else if err == nil {
-		err = json.Unmarshal(encoded, &details)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && json.Unmarshal(encoded, &details) != nil {
+		details, err = approval.Details{}, nil
 	}
 	return details, err
 }

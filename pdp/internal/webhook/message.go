@@ -57,8 +57,12 @@ type summary struct {
 
 func message(r approval.Request, argumentNames []string, link string) []byte {
 	text := fmt.Sprintf("Approval needed: %s wants to call %s on %s", code(r.Grant), code(r.Tool), code(r.Server))
-	for i, name := range argumentNames[:min(len(argumentNames), maxNames)] {
-		text += map[bool]string{true: ", with ", false: ", "}[i == 0] + code(name)
+	var names []string
+	for _, name := range argumentNames[:min(len(argumentNames), maxNames)] {
+		names = append(names, code(name))
+	}
+	if names != nil {
+		text += ", with " + strings.Join(names, ", ")
 	}
 	if more := len(argumentNames) - maxNames; more > 0 {
 		text += fmt.Sprintf(" and %d more", more)

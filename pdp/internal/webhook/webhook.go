@@ -16,12 +16,17 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
+
 	"github.com/gavel-mcp/gavel/pdp/internal/approval"
 )
 
 const (
 	maxUndelivered = 256
 	answerTime     = 10 * time.Second
+	// announceEvery paces a grant that has made as many requests as it may have pending, as by cancelling each.
+	announceEvery = 10 * time.Second
 	// The wait doubles from firstRetry to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = time.Minute
@@ -37,6 +42,7 @@ type Sender struct {
 	logger      *slog.Logger
 	client      *http.Client
 	queue       chan announcement
+	paces       *lru.Cache[string, *rate.Limiter]
 }
 
 type announcement struct {
@@ -58,11 +64,20 @@ func New(address, secret string, console *url.URL, logger *slog.Logger) (*Sender
 		Transport: http.DefaultTransport.(*http.Transport).Clone(), Timeout: answerTime,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return &Sender{strings.TrimSpace(address), secret, console, logger, client, make(chan announcement, maxUndelivered)}, nil
+	paces, _ := lru.New[string, *rate.Limiter](approval.MaxPending) // Fails only for a size below 1.
+	return &Sender{strings.TrimSpace(address), secret, console, logger, client, make(chan announcement, maxUndelivered), paces}, nil
 }
 
 // Announce takes the names of the call's arguments. Their values never leave.
 func (s *Sender) Announce(r approval.Request, argumentNames []string) {
+	pace := rate.NewLimiter(rate.Every(announceEvery), approval.MaxPerGrant)
+	if known, found, _ := s.paces.PeekOrAdd(r.Grant, pace); found {
+		pace = known
+	}
+	if !pace.Allow() {
+		s.logger.Warn("a request for approval was not announced: its grant makes too many", "approval", r.ID, "grant", r.Grant)
+		return
+	}
 	select {
 	case s.queue <- announcement{r, message(r, argumentNames, s.console.JoinPath("approvals", r.ID).String())}:
 	default:
@@ -123,7 +138,7 @@ func (s *Sender) post(ctx context.Context, a announcement) (wait time.Duration, 
 	if err != nil {
 		return 0, true, errors.Unwrap(err) // Without the URL.
 	}
-	defer response.Body.Close()
+	_ = response.Body.Close() // Only the status matters.
 	code := response.StatusCode
 	if code/100 == 2 {
 		return 0, false, nil

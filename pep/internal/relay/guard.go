@@ -59,8 +59,9 @@ type Guard struct {
 
 	view view
 	// loose is for the conversations that are in no session.
-	loose      *definitions
-	attendance attendance
+	loose       *definitions
+	attendance  attendance
+	ownHoldRoom *semaphore.Weighted
 }
 
 // post is what the guards of all grants share.
@@ -109,13 +110,18 @@ func Start(config Config) *Guard {
 }
 
 func (p *post) newGuard(grant string) *Guard {
+	room := int64(holdCapacity)
+	if p.Tokens {
+		room = grantsShare
+	}
 	return &Guard{
-		post:       p,
-		Grant:      grant,
-		Params:     mirror.NewParams(),
-		view:       view{shown: map[string]sighting{}, watchers: map[*Feed]struct{}{}},
-		loose:      newDefinitions(looseBelief),
-		attendance: attendance{watches: map[string]*tokenWatch{}},
+		post:        p,
+		Grant:       grant,
+		Params:      mirror.NewParams(),
+		view:        view{shown: map[string]sighting{}, watchers: map[*Feed]struct{}{}},
+		loose:       newDefinitions(looseBelief),
+		attendance:  attendance{watches: map[string]*tokenWatch{}},
+		ownHoldRoom: semaphore.NewWeighted(room),
 	}
 }
 

@@ -13,7 +13,12 @@ import (
 const (
 	holdCapacity = 32 << 20
 	leastHold    = holdCapacity/(maxHeld/2) + 1
+	// grantsShare is the part of that which one of a gateway's many grants may take.
+	grantsShare = holdCapacity / 4
 )
+
+// cancelTime is how long a legacy client that has hung up gets to send its cancellation.
+const cancelTime = time.Second
 
 // ErrCancelled is the cause that ends a call that its client no longer wants.
 var ErrCancelled = errors.New("the call was cancelled")
@@ -33,12 +38,22 @@ func (c *Conversation) hold(client context.Context, call *Outgoing, pending *gav
 	defer context.AfterFunc(client, cancel)()
 	defer context.AfterFunc(c.present, cancel)()
 	defer context.AfterFunc(call.Request.Settled, cancel)()
-	if weight := max(int64(len(call.Text)), leastHold); g.holdRoom.TryAcquire(weight) {
-		ended = g.await(ctx, pending.GetApprovalId())
-		g.holdRoom.Release(weight)
+	if weight := max(int64(len(call.Text)), leastHold); g.ownHoldRoom.TryAcquire(weight) {
+		if g.holdRoom.TryAcquire(weight) {
+			ended = g.await(ctx, pending.GetApprovalId())
+			g.holdRoom.Release(weight)
+		}
+		g.ownHoldRoom.Release(weight)
 	}
 	if ended && errors.Join(client.Err(), c.present.Err(), call.Request.Settled.Err(), g.holding.Err()) == nil {
 		return true
+	}
+	if !call.Modern && errors.Is(context.Cause(client), context.Canceled) {
+		select {
+		case <-call.Request.Settled.Done():
+		case <-g.holding.Done():
+		case <-time.After(cancelTime):
+		}
 	}
 	cancelled := errors.Is(context.Cause(client), ErrCancelled) || errors.Is(context.Cause(call.Request.Settled), ErrCancelled) ||
 		call.Modern && errors.Is(context.Cause(client), context.Canceled) // A modern client cancels by hanging up.

@@ -1701,7 +1701,7 @@ func (x *AnswerApprovalRequest) GetReason() string {
 // AnswerApprovalResponse says whether the answer counts.
 type AnswerApprovalResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if the request was not pending.
+	// False if the request could no longer take this answer.
 	Answered bool `protobuf:"varint,1,opt,name=answered,proto3" json:"answered,omitempty"`
 	// The request as it now stands. Unset if there is none, or it has expired.
 	Approval      *Approval `protobuf:"bytes,2,opt,name=approval,proto3" json:"approval,omitempty"`

@@ -58,7 +58,8 @@ type AdminServiceClient interface {
 	ClearMarks(ctx context.Context, in *ClearMarksRequest, opts ...grpc.CallOption) (*ClearMarksResponse, error)
 	// ListApprovals returns the requests that wait for a person.
 	ListApprovals(ctx context.Context, in *ListApprovalsRequest, opts ...grpc.CallOption) (*ListApprovalsResponse, error)
-	// AnswerApproval approves or rejects a pending request. The first answer stands.
+	// AnswerApproval approves or rejects a pending request. The first answer stands, except
+	// that a rejection takes back an approval that has not been used.
 	AnswerApproval(ctx context.Context, in *AnswerApprovalRequest, opts ...grpc.CallOption) (*AnswerApprovalResponse, error)
 }
 
@@ -197,7 +198,8 @@ type AdminServiceServer interface {
 	ClearMarks(context.Context, *ClearMarksRequest) (*ClearMarksResponse, error)
 	// ListApprovals returns the requests that wait for a person.
 	ListApprovals(context.Context, *ListApprovalsRequest) (*ListApprovalsResponse, error)
-	// AnswerApproval approves or rejects a pending request. The first answer stands.
+	// AnswerApproval approves or rejects a pending request. The first answer stands, except
+	// that a rejection takes back an approval that has not been used.
 	AnswerApproval(context.Context, *AnswerApprovalRequest) (*AnswerApprovalResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }

@@ -1,4 +1,4 @@
-# Compiled by Gavel from policy version 26b6225630778f1c. Edit the policy, not this file.
+# Compiled by Gavel from policy version caeab341b2bbc034. Edit the policy, not this file.
 # Try it: opa eval -d policy.rego -i call.json data.gavel.decision
 package gavel
 
@@ -25,7 +25,7 @@ all_tools_limits := [{
 }]
 
 # /tools
-listed := {"close_account", "create_order", "export", "list_customers", "search", "write_file"}
+listed := {"close_account", "create_order", "export", "list_customers", "search", "wire", "write_file"}
 
 # /tools/*/pin
 pins := {"list_customers": {"sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}}
@@ -132,6 +132,14 @@ tools.search := verdict if {
 	verdict := lib.verdict([], [limit_0])
 }
 
+# /tools/wire
+tools.wire := verdict if {
+	# /tools/wire/action
+	approval := lib.approval_action("Money leaves.")
+
+	verdict := lib.with_approvals(lib.verdict([], []), [approval])
+}
+
 # /tools/write_file
 tools.write_file := verdict if {
 	# A key that these rules read may not come in another letter case.
@@ -164,5 +172,8 @@ tools.write_file := verdict if {
 	# /tools/write_file/deny_if/2
 	deny_if_2 := lib.deny_if([lib.condition(lib.arg(["text"]), {"op": "contains", "path": "args.text", "value": "PRIVATE KEY"})], "")
 
-	verdict := lib.verdict([keys_0, require_0, deny_if_0, deny_if_1, deny_if_2], [])
+	# /tools/write_file/require_approval_if/0
+	require_approval_if_0 := lib.require_approval_if([lib.condition(lib.arg(["path"]), {"op": "ends_with", "path": "args.path", "value": "README.md"})], "Everyone reads it.")
+
+	verdict := lib.with_approvals(lib.verdict([keys_0, require_0, deny_if_0, deny_if_1, deny_if_2], []), [require_approval_if_0])
 }

@@ -1,7 +1,7 @@
 // Keeps the parts of a page that are marked data-live up to date. Every page works without it.
 
 const pollEvery = 1000;
-/** A new request's buttons wait this long, so that a click meant for something else cannot answer it. */
+/** A request's buttons wait this long, so that a click meant for something else cannot answer it. */
 const armingTime = 600;
 
 /**
@@ -24,7 +24,7 @@ const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
 function fromNow(date) {
   const seconds = (date.getTime() - Date.now()) / 1000;
   const [unit, length] = units.find(([, length]) => Math.abs(seconds) >= 1.5 * length) ?? ["second", 1];
-  return relative.format(Math.round(seconds / length), unit);
+  return Math.abs(seconds) < 1 ? "now" : relative.format(Math.round(seconds / length), unit);
 }
 
 function localizeTimes() {
@@ -60,6 +60,12 @@ function disable(card, disabled) {
   for (const button of card.querySelectorAll("button[name]")) button.toggleAttribute("disabled", disabled);
 }
 
+/** @param {Element} card */
+function arm(card) {
+  disable(card, true);
+  setTimeout(() => disable(card, card.hasAttribute("data-gone")), armingTime);
+}
+
 /**
  * A request that has ended stays where it is, so that no other slides under the pointer.
  * @param {Element} queue
@@ -78,9 +84,7 @@ function updateQueue(queue, fresh) {
   }
   for (const [id, card] of cards) {
     if (!document.getElementById(id)) {
-      const copy = queue.appendChild(document.importNode(card, true));
-      disable(copy, true);
-      setTimeout(() => disable(copy, copy.hasAttribute("data-gone")), armingTime);
+      arm(queue.appendChild(document.importNode(card, true)));
     }
   }
 }
@@ -140,5 +144,6 @@ document.addEventListener("submit", (event) => {
 });
 
 for (const region of document.querySelectorAll("[data-live]")) received.set(region.id, region.innerHTML);
+document.querySelectorAll(".request").forEach(arm);
 localizeTimes();
 setTimeout(poll, pollEvery);

@@ -119,21 +119,23 @@ end
 
 function operations.answer(id, state, by, reason)
   local r = live(id)
-  local pending = r and r.state == 'pending'
-  if pending then
+  local open = r and (r.state == 'pending' or r.state == 'approved' and state == 'rejected')
+  if open then
     unpend(r)
     redis.call('HSET', key('', id), 'state', state, 'by', by, 'reason', reason)
     renew(r, tonumber(redis.call('HGET', key('', id), 'life')))
   end
   give(live(id))
-  return pending
+  return open
 end
 
-function operations.leave(id, waiter, withdraw)
+function operations.leave(id, waiter, withdraw, kept)
   redis.call('ZREM', key('-waiters', id), waiter)
   local r = live(id)
   if withdraw == 'true' and r and (r.state == 'pending' or r.state == 'approved') and waiters(id) == 0 then
-    redis.call('HSET', key('', id), 'state', 'withdrawn')
+    local ends = digits(math.min(tonumber(r.expires), now + tonumber(kept)))
+    redis.call('HSET', key('', id), 'state', 'withdrawn', 'expires', ends)
+    redis.call('ZADD', KEYS[2], ends, id)
     unpend(r)
     close(r)
     return true
