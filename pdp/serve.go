@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
+	"go.opentelemetry.io/otel"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
@@ -26,13 +27,19 @@ const (
 	drainTime     = 5 * time.Second
 	handshakeTime = 10 * time.Second
 	maxMetadata   = 1 << 20
+	// streamWorkers keep their stacks, which OPA needs deep. More calls than this get new goroutines.
+	streamWorkers = 256
 	// connectionAge makes clients show their certificates again, and look for new replicas.
 	connectionAge = 10 * time.Minute
 )
 
+// These stand until a program sets up OpenTelemetry. Even a handler that records nothing slows every call.
+var noTraces, noMeters = otel.GetTracerProvider(), otel.GetMeterProvider()
+
 // Serve answers gRPC on listener, with health checks and reflection, until ctx ends. Without
 // [Options.Access] it authenticates nobody and believes the grant that a request names, and without
 // [Options.TLS] tokens travel in the clear. Unless it has both, listen on loopback only.
+// It reports to OpenTelemetry's global providers, if they have been set by then.
 func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(p.config.MaxArguments + requestOverhead),
@@ -41,10 +48,13 @@ func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
 			return p.config.Admit(ctx, info.FullMethodName, info.Header)
 		}),
 		grpc.StreamInterceptor(endStreamsWith(ctx)),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.ConnectionTimeout(handshakeTime),
 		grpc.MaxHeaderListSize(maxMetadata),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.StatsHandler(otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.Any(filters.MethodName("Decide"), filters.MethodName("FilterTools"))))),
+	}
+	if otel.GetTracerProvider() != noTraces || otel.GetMeterProvider() != noMeters {
+		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.Any(filters.MethodName("Decide"), filters.MethodName("FilterTools"))))))
 	}
 	// Pings free what a laptop that went to sleep had open.
 	liveness := keepalive.ServerParameters{Time: time.Minute}

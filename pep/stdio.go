@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"runtime"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/bridge"
@@ -117,7 +118,7 @@ func (p *Proxy) readClient(ctx context.Context, in io.Reader, conversation *rela
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		lines.Each(in, p.options.MaxClientMessage, conversation.FromClient, conversation.ClientTooLarge)
+		lines.Each(yielding{in}, p.options.MaxClientMessage, conversation.FromClient, conversation.ClientTooLarge)
 		deciding, cancel := context.WithTimeout(ctx, p.options.DecisionTimeout+time.Second)
 		defer cancel()
 		conversation.Flush(deciding)
@@ -127,6 +128,15 @@ func (p *Proxy) readClient(ctx context.Context, in io.Reader, conversation *rela
 		conversation.Answered(answering)
 	}()
 	return done
+}
+
+// yielding lets the call that was just read be decided on this thread. A read of standard input blocks
+// the thread, and waking another for the call would take longer than deciding it.
+type yielding struct{ io.Reader }
+
+func (y yielding) Read(data []byte) (int, error) {
+	runtime.Gosched()
+	return y.Reader.Read(data)
 }
 
 // waitOrLeave runs work, which may block on a client that does not read, and gives up on it soon

@@ -24,6 +24,28 @@ func (p *Policy) Query(tool string, result ast.Var) ast.Body {
 	return emit.Query(p.model.Tools[tool], result)
 }
 
+// Shortcut splits a [Policy.Query] in two, so that an evaluator can remember the costly part. It is for
+// calls whose arguments are an object, under a policy without Rego of its own.
+type Shortcut struct {
+	// Outcome binds result to the decision on a call to which no rule on a value objects. It reads only the
+	// tool, its digest and the arguments' names. If that decision has no limits, it holds for any values.
+	Outcome ast.Body
+	// Check, which may be empty, has an answer only for such a call, and for most of them. If it binds result,
+	// that has a list of further amounts for each of the tool's limits.
+	Check ast.Body
+	// Reads names, in order, the only arguments whose values Check and the query read.
+	Reads []string
+}
+
+// Shortcut returns queries in the package of [Policy.Module].
+func (p *Policy) Shortcut(tool string, result ast.Var) Shortcut {
+	listed := p.model.Tools[tool]
+	if listed == nil {
+		return Shortcut{Outcome: p.Query(tool, result)}
+	}
+	return Shortcut{emit.Outcome(listed, result), emit.Check(listed, result), emit.Reads(listed)}
+}
+
 // Sources is what the files of a policy's "rego" hold. None of it may be changed. Each file's name is
 // relative to the policy's folder, unless the policy has it absolute.
 type Sources struct {

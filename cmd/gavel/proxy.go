@@ -83,9 +83,11 @@ grant's token. On stdio, a grant's token in GAVEL_TOKEN says who is calling.`,
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
 		var hangups <-chan os.Signal
+		headroom := stdioHeadroom
 		if front.address != "" {
-			hangups = catchHangups()
+			hangups, headroom = catchHangups(), gatewayHeadroom
 		}
+		defer collectLessOften(headroom)()
 		defer startTracing(ctx, "gavel-proxy")()
 		conn, err := service.connect()
 		if err != nil {

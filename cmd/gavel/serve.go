@@ -76,6 +76,7 @@ needs --access and TLS. An edit to a policy, the access file or a certificate ap
 
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
+		defer collectLessOften(serviceHeadroom)()
 		hangups := catchHangups()
 		defer startTracing(ctx, "gavel-pdp")()
 		var web *website

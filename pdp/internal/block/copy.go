@@ -79,12 +79,14 @@ func (c *Copy) Find(call Selector) (*Block, error) {
 	state := c.state.Load()
 	if state.blocks == nil {
 		return nil, state.err
+	} else if len(state.blocks) == 0 {
+		return nil, nil
 	}
 	for _, server := range [...]string{call.Server, ""} {
 		for _, tool := range [...]string{call.Tool, ""} {
 			for _, grant := range [...]string{call.Grant, ""} {
 				if b, found := state.blocks[Selector{server, tool, grant}]; found {
-					return &b, nil
+					return new(b), nil
 				}
 			}
 		}

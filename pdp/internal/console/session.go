@@ -49,7 +49,7 @@ func (c *console) sessionID(r *http.Request) digest {
 	return sha256.Sum256([]byte(cookie.Value))
 }
 
-var localPath = regexp.MustCompile(`^/([a-z][!-~]*)?$`)
+var localPath = regexp.MustCompile(`^/([a-z?][!-~]*)?$`)
 
 type signInPage struct {
 	Next, Problem string

@@ -3,6 +3,7 @@ package counter
 import (
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 )
 
@@ -17,6 +18,9 @@ const (
 
 // ParseAmount reads a JSON number that is not negative, and rounds it up to millionths.
 func ParseAmount(number string) (Amount, error) {
+	if whole, err := strconv.ParseUint(number, 10, 32); err == nil {
+		return Amount(whole) * unit, nil
+	}
 	exact, ok := new(big.Rat).SetString(number)
 	if !ok || exact.Sign() < 0 {
 		return 0, fmt.Errorf("%q is not an amount", number)
@@ -46,5 +50,8 @@ func (a Amount) Plus(b Amount) Amount { return min(a+b, TooMuch) }
 
 // String returns the amount as an exact decimal.
 func (a Amount) String() string {
-	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%d.%06d", a/unit, a%unit), "0"), ".")
+	if a%unit == 0 {
+		return strconv.FormatInt(int64(a/unit), 10)
+	}
+	return strings.TrimRight(fmt.Sprintf("%d.%06d", a/unit, a%unit), "0")
 }

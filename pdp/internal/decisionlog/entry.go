@@ -3,15 +3,11 @@
 package decisionlog
 
 import (
-	"bytes"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
@@ -138,58 +134,4 @@ type Ending struct {
 type Outcome struct {
 	Header
 	Ending
-}
-
-// Log writes whole lines, each call with one Write. It is safe for concurrent use.
-type Log struct {
-	mu  sync.Mutex
-	out io.Writer
-}
-
-// New returns a log that writes to out.
-func New(out io.Writer) *Log { return &Log{out: out} }
-
-// Decided records a decision.
-func (l *Log) Decided(d Decision) error {
-	d.Version, d.Type, d.Time = formatVersion, TypeDecision, d.Time.UTC()
-	names := d.ArgumentNames
-	d.ArgumentNames, d.MoreArguments = nil, max(0, len(names)-maxNames)
-	for _, name := range names[:min(len(names), maxNames)] {
-		d.ArgumentNames = append(d.ArgumentNames, strings.ToValidUTF8(name[:min(len(name), maxNameLength)], ""))
-	}
-	line, err := Marshal(d)
-	if err != nil {
-		return err
-	}
-	return l.write(append(line, '\n'))
-}
-
-// Marshal returns a decision as a line without its end. A caller's value cannot pass for the start of another.
-func Marshal(d Decision) ([]byte, error) {
-	line, err := json.Marshal(d, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
-	if err != nil || !bytes.Contains(line[1:], lineStart) {
-		return line, err
-	}
-	return append(line[:1:1], bytes.ReplaceAll(line[1:], lineStart, []byte(`{"\u0076":`))...), nil
-}
-
-// Ended records outcomes.
-func (l *Log) Ended(outcomes []Outcome) error {
-	var lines []byte
-	for _, o := range outcomes {
-		o.Version, o.Type, o.Time = formatVersion, TypeOutcome, o.Time.UTC()
-		line, err := json.Marshal(o)
-		if err != nil {
-			return err
-		}
-		lines = append(append(lines, line...), '\n')
-	}
-	return l.write(lines)
-}
-
-func (l *Log) write(lines []byte) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, err := l.out.Write(lines)
-	return err
 }

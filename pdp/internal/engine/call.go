@@ -20,21 +20,27 @@ type Call struct {
 
 func member(name string, value *ast.Term) [2]*ast.Term { return ast.Item(ast.StringTerm(name), value) }
 
-// input has more than the tool, its digest and its arguments only if it is to be whole, as a policy's own Rego needs it.
-func (c Call) input(whole bool) *ast.Term {
-	args := member("args", c.Arguments.value)
-	if c.Arguments.value == nil {
-		args = member("args_error", ast.StringTerm(c.Arguments.problem))
+var argsKey = ast.StringTerm("args")
+
+// input is all that a policy without Rego of its own reads. args stands for the call's arguments.
+func (c Call) input(args *ast.Term, more ...[2]*ast.Term) *ast.Term {
+	given := ast.Item(argsKey, args)
+	if c.Arguments.problem != "" {
+		given = member("args_error", ast.StringTerm(c.Arguments.problem))
 	}
-	tool, digest := member("tool", ast.StringTerm(c.Tool)), member("definition_digest", ast.StringTerm(c.Digest))
-	if !whole {
-		return ast.ObjectTerm(tool, digest, args)
+	return ast.ObjectTerm(append(more, member("tool", ast.StringTerm(c.Tool)), member("definition_digest", ast.StringTerm(c.Digest)), given)...)
+}
+
+// input has the values that a query reads or, for a policy with Rego of its own, everything.
+func (e *Engine) input(c Call, reads func(argument string) bool) *ast.Term {
+	if e.own == nil {
+		return c.input(c.Arguments.withValues(reads))
 	}
 	marks := make([]*ast.Term, len(c.Marks))
 	for i, name := range c.Marks {
 		marks[i] = ast.StringTerm(name)
 	}
-	return ast.ObjectTerm(tool, digest, args,
+	return c.input(c.Arguments.whole(),
 		member("server", ast.StringTerm(c.Server)),
 		member("grant", ast.ObjectTerm(member("name", ast.StringTerm(c.Grant)), member("labels", stringsTerm(c.Labels)))),
 		member("session", ast.StringTerm(c.Session)),

@@ -4,10 +4,9 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
+	"slices"
 	"sync"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -21,10 +20,6 @@ import (
 const (
 	// maxPrepared bounds the prepared queries, since callers choose the tool names.
 	maxPrepared = 8192
-	// timeLimit stops an evaluation that huge arguments have made slow. regoTimeLimit takes its place
-	// in a policy with Rego of its own.
-	timeLimit     = 4 * time.Second
-	regoTimeLimit = time.Second
 
 	result ast.Var = "result"
 )
@@ -37,7 +32,10 @@ type Engine struct {
 	compiler *ast.Compiler
 	scope    *ast.QueryContext
 	data     storage.Store
+	// reading stays open, since nothing writes the data.
+	reading  storage.Transaction
 	prepared *lru.Cache[purpose, ast.Body]
+	forms    *lru.Cache[form, *shortcut]
 	// preparing is held while a query is compiled, which touches the shared compiler.
 	preparing   sync.Mutex
 	sharedRules func() []translate.Rule
@@ -55,6 +53,7 @@ func New(policy *translate.Policy) (*Engine, error) {
 	}
 	e := &Engine{Source: policy, own: policy.Sources(), compiler: ast.NewCompiler(), scope: ast.NewQueryContext().WithPackage(module.Package), data: inmem.New()}
 	e.prepared, _ = lru.New[purpose, ast.Body](maxPrepared) // Fails only for a size below 1.
+	e.forms, _ = lru.New[form, *shortcut](maxForms)
 	e.sharedRules = sync.OnceValue(func() []translate.Rule { return policy.Rules("") })
 	modules := map[string]*ast.Module{"": module}
 	if e.own != nil {
@@ -64,7 +63,8 @@ func New(policy *translate.Policy) (*Engine, error) {
 	if e.compiler.Compile(modules); e.compiler.Failed() {
 		return nil, e.compiler.Errors
 	}
-	return e, nil
+	e.reading, err = e.data.NewTransaction(context.Background())
+	return e, err
 }
 
 // ReadsMarks reports whether a call's marks can make a difference.
@@ -96,7 +96,7 @@ func (e *Engine) rule(ctx context.Context, name string, call Call, tracer topdow
 	if err != nil {
 		return nil, err
 	}
-	return e.evaluate(ctx, query, call, tracer)
+	return e.evaluate(ctx, query, e.input(call, anyName), tracer)
 }
 
 // Hidden reports whether the policy hides the call's tool. It does if the error is a [*Failure].
@@ -111,11 +111,26 @@ func (e *Engine) Judge(ctx context.Context, call Call) (Verdict, error) {
 }
 
 func (e *Engine) judge(ctx context.Context, call Call, tracer topdown.QueryTracer) (Verdict, error) {
+	if verdict, settled, err := e.judgeQuickly(ctx, call); settled {
+		return verdict, err
+	}
+	return e.judgeInFull(ctx, call, tracer)
+}
+
+func (e *Engine) judgeInFull(ctx context.Context, call Call, tracer topdown.QueryTracer) (Verdict, error) {
 	query, err := e.prepare(purpose{"decision", call.Tool}, func() ast.Body { return e.Source.Query(call.Tool, result) })
 	if err != nil {
 		return Verdict{}, err
 	}
-	decision, err := e.evaluate(ctx, query, call, tracer)
+	reads := anyName
+	if call.Arguments.size > quickSize {
+		names := e.Source.Shortcut(call.Tool, result).Reads
+		reads = func(name string) bool {
+			_, found := slices.BinarySearch(names, name)
+			return found
+		}
+	}
+	decision, err := e.evaluate(ctx, query, e.input(call, reads), tracer)
 	var verdict Verdict
 	if err == nil {
 		verdict, err = readVerdict(decision)
@@ -124,57 +139,4 @@ func (e *Engine) judge(ctx context.Context, call Call, tracer topdown.QueryTrace
 		return failure.verdict(), nil
 	}
 	return verdict, err
-}
-
-var (
-	errTooSlow     = fmt.Errorf("it ran past the limit of %s; send smaller arguments", timeLimit)
-	errRegoTooSlow = &Failure{Rule: "/rego", Cause: fmt.Sprintf("it ran past the limit of %s", regoTimeLimit)}
-)
-
-func (e *Engine) evaluate(ctx context.Context, query ast.Body, call Call, tracer topdown.QueryTracer) (*ast.Term, error) {
-	limit, tooSlow := timeLimit, errTooSlow
-	if e.own != nil {
-		limit, tooSlow = regoTimeLimit, errRegoTooSlow
-	}
-	ctx, release := context.WithTimeoutCause(ctx, limit, tooSlow)
-	defer release()
-	cancel := topdown.NewCancel()
-	defer context.AfterFunc(ctx, cancel.Cancel)()
-
-	run := func() (answers topdown.QueryResultSet, err error) {
-		err = storage.Txn(ctx, e.data, storage.TransactionParams{}, func(txn storage.Transaction) (err error) {
-			q := topdown.NewQuery(query).
-				WithCompiler(e.compiler).
-				WithStore(e.data).
-				WithTransaction(txn).
-				WithInput(call.input(e.own != nil)).
-				WithCancel(cancel).
-				// Otherwise a built-in that fails is merely undefined, and its rule is skipped.
-				WithStrictBuiltinErrors(true).
-				// The index skips a rule whose startswith or glob.match would fail on a mistyped argument, and
-				// reads the input unseen by a tracer. The library tests types first, so alone it can have it.
-				WithIndexing(e.own == nil)
-			if tracer != nil {
-				q = q.WithQueryTracer(tracer)
-			}
-			answers, err = q.Run(ctx)
-			return err
-		})
-		return answers, err
-	}
-	if e.own != nil && tracer == nil {
-		run = withinTime(ctx, run)
-	}
-	answers, err := run()
-	switch mistake, inRules := errors.AsType[*topdown.Error](err); {
-	case topdown.IsCancel(err), e.own != nil && ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case inRules && e.own != nil:
-		return nil, failureOf(mistake)
-	case err != nil:
-		return nil, err
-	case len(answers) != 1:
-		return nil, errors.New("it gave no single answer")
-	}
-	return answers[0][result], nil
 }

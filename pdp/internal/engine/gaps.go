@@ -25,24 +25,25 @@ type Gaps struct {
 
 // PartialArguments returns arguments with these names, of which known gives the values that it can, or nil.
 func PartialArguments(names []string, known func(name string) jsontext.Value) (arguments Arguments, gaps bool) {
-	object := ast.NewObject()
-	for _, name := range names {
+	arguments.isObject = true
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		value := unlogged
 		if given := known(name); given != nil {
 			if parsed := ParseArguments(`{"":`+string(given)+"}", len(given)+5); parsed.Valid() {
-				value = field(parsed.value, "")
+				value = parsed.all[0].value()
+				arguments.size += len(given)
 			}
 		}
-		gaps = gaps || value == unlogged
-		object.Insert(ast.StringTerm(name), value)
+		arguments.hasGap = arguments.hasGap || value == unlogged
+		arguments.all = append(arguments.all, argument{name: name, term: value})
 	}
-	return Arguments{value: ast.NewTerm(object)}, gaps
+	return arguments, arguments.hasGap
 }
 
 // watcher is a tracer that notices when the policy's own Rego reads into a gap.
 type watcher struct {
 	Gaps
-	arguments *ast.Term
+	arguments Arguments
 	touched   bool
 }
 
@@ -66,7 +67,7 @@ func (w *watcher) lacks(path ast.Ref) bool {
 	case "server", "tool", "session", "time_ns":
 		return false
 	case "args":
-		return w.Names || w.Values && (text(path[1]) == "" || w.arguments.Get(path[1]) == unlogged)
+		return w.Names || w.Values && (text(path[1]) == "" || slices.ContainsFunc(w.arguments.all, func(a argument) bool { return a.term == unlogged && a.name == text(path[1]) }))
 	case "grant":
 		return w.Labels && text(path[1]) != "name"
 	case "context":
@@ -86,7 +87,7 @@ func (e *Engine) JudgeDespite(ctx context.Context, call Call, gaps Gaps) (verdic
 		return verdict, certain && !verdict.Allowed, err
 	}
 	var tracer topdown.QueryTracer
-	w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
+	w := &watcher{Gaps: gaps, arguments: call.Arguments}
 	if e.own != nil && gaps != (Gaps{Digest: gaps.Digest}) {
 		tracer = w
 	}
@@ -131,7 +132,7 @@ func (e *Engine) Reach(ctx context.Context, call Call, gaps Gaps) (reach Reach) 
 		return reach
 	}
 	known := func(rule string, read func(*ast.Term) error) bool {
-		w := &watcher{Gaps: gaps, arguments: call.Arguments.value}
+		w := &watcher{Gaps: gaps, arguments: call.Arguments}
 		value, err := e.rule(ctx, rule, call, w)
 		return err == nil && !w.touched && read(value) == nil
 	}

@@ -24,7 +24,7 @@ func (e *Engine) Logged(ctx context.Context, call Call) (map[string]jsontext.Val
 	if query == nil || !call.Arguments.Valid() {
 		return nil, err
 	}
-	found, err := e.evaluate(ctx, query, call, nil)
+	found, err := e.evaluate(ctx, query, e.input(call, anyName), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -116,7 +116,7 @@ func number(term *ast.Term) string {
 	if n, ok := term.Value.(ast.Number); ok {
 		written = string(n)
 	}
-	if _, err := numberTerm(written); err != nil || !jsonNumber.MatchString(written) {
+	if !numberFits(written) || !jsonNumber.MatchString(written) {
 		return ""
 	}
 	return written

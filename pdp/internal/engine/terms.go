@@ -2,7 +2,9 @@ package engine
 
 import (
 	"iter"
+	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
@@ -33,4 +35,42 @@ func members(collection *ast.Term) iter.Seq2[*ast.Term, *ast.Term] {
 			value.Until(element)
 		}
 	}
+}
+
+// termOf takes JSON that [ParseArguments] has accepted.
+func termOf(json string) *ast.Term {
+	switch first := json[0]; {
+	case first == '"' && !strings.Contains(json, `\`):
+		return ast.StringTerm(json[1 : len(json)-1])
+	case first == '-' || '0' <= first && first <= '9':
+		return ast.NewTerm(ast.Number(json))
+	}
+	return readTerm(jsontext.NewDecoder(strings.NewReader(json), jsontext.AllowDuplicateNames(true)))
+}
+
+func readTerm(decoder *jsontext.Decoder) *ast.Term {
+	token, _ := decoder.ReadToken() // It has been read before.
+	kind := token.Kind()
+	switch kind {
+	case '"':
+		return ast.StringTerm(token.String())
+	case '0':
+		return ast.NewTerm(ast.Number(token.String()))
+	case 'n':
+		return ast.NullTerm()
+	case 't', 'f':
+		return ast.BooleanTerm(token.Bool())
+	}
+	var terms []*ast.Term
+	for next := decoder.PeekKind(); next != '}' && next != ']'; next = decoder.PeekKind() {
+		terms = append(terms, readTerm(decoder))
+	}
+	if _, _ = decoder.ReadToken(); kind == '[' {
+		return ast.ArrayTerm(terms...)
+	}
+	members := make([][2]*ast.Term, len(terms)/2)
+	for i := range members {
+		members[i] = ast.Item(terms[2*i], terms[2*i+1])
+	}
+	return ast.ObjectTerm(members...)
 }

@@ -82,16 +82,20 @@ func readLimit(term *ast.Term) (limit Limit, err error) {
 	if limit.Max, err = amount(field(term, "max")); err != nil {
 		return limit, err
 	}
-	amounts, ok := field(term, "amounts").Value.(*ast.Array)
+	err = limit.add(field(term, "amounts"))
+	return limit, err
+}
+
+func (l *Limit) add(list *ast.Term) error {
+	amounts, ok := list.Value.(*ast.Array)
 	if !ok {
-		return limit, errShape
+		return errShape
 	}
-	err = amounts.Iter(func(element *ast.Term) error {
+	return amounts.Iter(func(element *ast.Term) error {
 		part, err := amount(element)
-		limit.Amount = limit.Amount.Plus(part)
+		l.Amount = l.Amount.Plus(part)
 		return err
 	})
-	return limit, err
 }
 
 func amount(term *ast.Term) (counter.Amount, error) {

@@ -17,10 +17,14 @@ const (
 	linger     = 100 * time.Millisecond
 	retryAfter = 500 * time.Millisecond
 	batchSize  = 64 << 10
+	// batchRoom has room for a usual line beyond that.
+	batchRoom = batchSize + 8<<10
 	// maxQueued bounds the bytes held while the store is away. Later lines are dropped, and counted.
 	maxQueued = 16 << 20
 	closeTime = 5 * time.Second
 )
+
+var buffers = sync.Pool{New: func() any { return new([batchRoom]byte) }}
 
 // Writer sends lines to a store in batches, and never makes a call wait. It is safe for concurrent use.
 type Writer struct {
@@ -34,8 +38,11 @@ type Writer struct {
 	recorded int64
 	late     bool
 
-	mu     sync.Mutex
-	queued []byte
+	mu sync.Mutex
+	// queued has batches of whole lines, of size bytes in all. The first sealed are being sent.
+	queued [][]byte
+	size   int
+	sealed int
 	closed bool
 }
 
@@ -51,16 +58,28 @@ func (w *Writer) Write(lines []byte) (int, error) {
 	switch {
 	case w.closed:
 		return 0, os.ErrClosed
-	case len(w.queued) >= maxQueued:
+	case w.size >= maxQueued:
 		w.dropped.Add(countLines(lines))
 	default:
-		w.queued = append(w.queued, lines...)
+		w.enqueue(lines)
 		select {
 		case w.wake <- struct{}{}:
 		default:
 		}
 	}
 	return len(lines), nil
+}
+
+func (w *Writer) enqueue(lines []byte) {
+	for w.size += len(lines); len(lines) > 0; {
+		if len(w.queued) == w.sealed || len(w.queued[len(w.queued)-1]) >= batchSize {
+			w.queued = append(w.queued, buffers.Get().(*[batchRoom]byte)[:0])
+		}
+		last := &w.queued[len(w.queued)-1]
+		end := min(batchSize-len(*last), len(lines)) - 1
+		end += bytes.IndexByte(lines[end:], '\n') + 1
+		*last, lines = append(*last, lines[:end]...), lines[end:]
+	}
 }
 
 func countLines(lines []byte) int64 { return int64(bytes.Count(lines, []byte("\n"))) }
@@ -70,18 +89,18 @@ func (w *Writer) Dropped() int64 { return w.dropped.Load() }
 
 // Run sends batches until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
-	var due <-chan time.Time
-	for {
+	for pause := linger; ; pause = linger {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-			if due == nil {
-				due = time.After(linger)
-			}
-		case <-due:
-			if due = nil; w.Flush(ctx) != nil {
-				due = time.After(retryAfter)
+		}
+		for sent := false; !sent; pause = retryAfter {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+				sent = w.Flush(ctx) == nil
 			}
 		}
 	}
@@ -92,27 +111,32 @@ func (w *Writer) Flush(ctx context.Context) error {
 	w.flushing.Lock()
 	defer w.flushing.Unlock()
 	w.mu.Lock()
-	rest := w.queued
+	batches := w.queued
+	w.sealed = len(batches)
 	w.mu.Unlock()
-	for len(rest) > 0 {
-		last := min(batchSize, len(rest)) - 1
-		size := last + bytes.IndexByte(rest[last:], '\n') + 1
+	for i, lines := range batches {
 		dropped := w.dropped.Load() - w.recorded
-		batch := rest[:size:size]
+		batch := lines
 		if w.late {
 			batch = append(batch, decisionlog.Late...)
 		}
 		if err := w.store.Append(ctx, batch, dropped); err != nil {
 			w.late = true
+			w.mu.Lock()
+			w.sealed = 0
+			w.mu.Unlock()
 			return err
 		}
 		if w.recorded += dropped; dropped > 0 {
 			w.logger.Warn("some lines were dropped from the history while the store was away", "count", dropped)
 		}
-		rest = rest[size:]
 		w.mu.Lock()
-		w.queued = w.queued[size:]
+		batches[i], w.queued[0], w.queued = nil, nil, w.queued[1:]
+		w.size, w.sealed = w.size-len(lines), w.sealed-1
 		w.mu.Unlock()
+		if cap(lines) == batchRoom {
+			buffers.Put((*[batchRoom]byte)(lines[:batchRoom]))
+		}
 	}
 	w.late = false
 	return nil
@@ -126,6 +150,6 @@ func (w *Writer) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 	defer cancel()
 	if err := w.Flush(ctx); err != nil {
-		w.logger.Error("some lines never reached the history", "count", w.dropped.Add(countLines(w.queued))-w.recorded, "cause", err)
+		w.logger.Error("some lines never reached the history", "count", w.dropped.Add(countLines(bytes.Join(w.queued, nil)))-w.recorded, "cause", err)
 	}
 }

@@ -1,5 +1,5 @@
 // Package inprocess lets generated gRPC clients call services in the same process, with no socket
-// and no encoding. It carries unary and server-streaming calls.
+// and no encoding.
 package inprocess
 
 import (
@@ -75,7 +75,7 @@ func (c *Conn) NewStream(ctx context.Context, _ *grpc.StreamDesc, method string,
 	if err != nil {
 		return nil, err
 	}
-	return &clientStream{pipe: pipe{ctx, make(chan any)}, handle: handle}, nil
+	return start(ctx, handle), nil
 }
 
 func copyMessage(to, from any) error {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/approval"
@@ -52,9 +53,17 @@ func Unavailable(what string, cause error) *gavelv1.DecideResponse {
 
 // Word spells an enum's value as the log does: REASON_DEFAULT_DENY is "default_deny".
 func Word(value fmt.Stringer) string {
-	_, name, _ := strings.Cut(value.String(), "_")
-	return strings.ToLower(name)
+	if word, known := words.Load(value); known {
+		return word.(string)
+	}
+	_, name, named := strings.Cut(value.String(), "_")
+	if name = strings.ToLower(name); named {
+		words.Store(value, name)
+	}
+	return name
 }
+
+var words sync.Map
 
 // validText is for what goes into a message: gRPC carries only UTF-8, and a built-in can give any bytes.
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
@@ -138,7 +147,9 @@ func (r *Ruling) count(ctx context.Context, store counter.Store, bill counter.Bi
 		r.DecideResponse = Deny(gavelv1.Reason_REASON_REGO_FAILED, "/rego/marks", message)
 	case result.Fits:
 		r.reportLimits(charges, result)
-		r.Marks, r.Charged = slices.Sorted(maps.Keys(bill.Marking.Set)), bill.Receipt != "" && len(charges) > 0
+		if r.Charged = bill.Receipt != "" && len(charges) > 0; bill.Marking.Set != nil {
+			r.Marks = slices.Sorted(maps.Keys(bill.Marking.Set))
+		}
 	default:
 		r.reportLimits(charges, result)
 		r.refuseOverLimit(charges, result)

@@ -35,8 +35,14 @@ type call struct {
 
 // Decide implements the RPC. An allow is sent only once its charges, its marks and its log line are written.
 func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	weight, err := d.admit(len(request.GetArgumentsJson()))
+	if err != nil {
+		return nil, err
+	}
+	defer d.load.taken.Add(-weight)
 	start := time.Now()
-	c := call{caller: d.identify(askerOf(ctx), request), request: request, asker: askerOf(ctx)}
+	c := &call{request: request, asker: askerOf(ctx)}
+	c.caller = d.identify(c.asker, request)
 	if request.GetExplain() && c.asker.Credential != nil && c.asker.Role != access.RoleAdmin {
 		return nil, status.Errorf(codes.PermissionDenied, "an explanation shows the policy's values and data, so it needs an admin key, and this is the %v", c.asker.Credential)
 	}
@@ -75,7 +81,7 @@ func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) 
 	return response, nil
 }
 
-func (d *Decisions) judge(ctx context.Context, c call) ruling.Ruling {
+func (d *Decisions) judge(ctx context.Context, c *call) ruling.Ruling {
 	if refusal := d.screen(c); refusal != nil {
 		if c.request.GetExplain() {
 			refusal.Steps = []*gavelv1.Step{{Name: "caller", Outcome: gavelv1.StepOutcome_STEP_OUTCOME_REFUSED, Details: []string{refusal.GetMessage()}}}
@@ -124,7 +130,7 @@ func (d *Decisions) judge(ctx context.Context, c call) ruling.Ruling {
 }
 
 // screen is the first step of the order in docs/policy.md, which holds in shadow mode too. It returns nil or a refusal.
-func (d *Decisions) screen(c call) *gavelv1.DecideResponse {
+func (d *Decisions) screen(c *call) *gavelv1.DecideResponse {
 	if flaw := c.flaw(); flaw != "" {
 		return ruling.Deny(gavelv1.Reason_REASON_INVALID_REQUEST, "(invalid request)", flaw)
 	}
@@ -143,11 +149,11 @@ func (d *Decisions) screen(c call) *gavelv1.DecideResponse {
 }
 
 // flaw says what is wrong with the request itself, if anything is.
-func (c call) flaw() string {
+func (c *call) flaw() string {
 	if c.Tool == "" || max(len(c.Tool), len(c.server), len(c.grant), len(c.Session), len(c.Digest), len(c.request.GetApprovalId())) > maxName {
 		return fmt.Sprintf("A call needs a tool's name, and no name may be longer than the limit of %d bytes.", maxName)
 	}
-	if names := strings.Join([]string{c.server, c.grant, c.Session}, " "); names != access.Redact(names) {
+	if c.server != access.Redact(c.server) || c.grant != access.Redact(c.grant) || c.Session != access.Redact(c.Session) {
 		return "A token was given where a name belongs."
 	}
 	for key, value := range c.Context {
@@ -159,7 +165,7 @@ func (c call) flaw() string {
 }
 
 // sign says who was judged, and by which policy.
-func (c call) sign(response *gavelv1.DecideResponse) *gavelv1.DecideResponse {
+func (c *call) sign(response *gavelv1.DecideResponse) *gavelv1.DecideResponse {
 	if response.Grant = access.Redact(c.grant); c.policy != nil {
 		response.PolicyName, response.PolicyVersion = c.policy.Name, c.policy.Version
 	}

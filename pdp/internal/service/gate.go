@@ -29,6 +29,7 @@ var (
 // rolesOf says who may call each RPC. One that is not here is refused to all.
 var rolesOf = map[string][]string{
 	gavelv1.DecisionService_Decide_FullMethodName:          deciders,
+	gavelv1.DecisionService_DecideStream_FullMethodName:    deciders,
 	gavelv1.DecisionService_FilterTools_FullMethodName:     deciders,
 	gavelv1.DecisionService_Report_FullMethodName:          deciders,
 	gavelv1.DecisionService_WatchPolicy_FullMethodName:     deciders,

@@ -50,7 +50,7 @@ func loggable(name string) string {
 	return name[:min(len(name), maxName)]
 }
 
-func (d *Decisions) logEntry(ctx context.Context, c call, r ruling.Ruling) decisionlog.Decision {
+func (d *Decisions) logEntry(ctx context.Context, c *call, r ruling.Ruling) decisionlog.Decision {
 	response, names := r.DecideResponse, c.Arguments.Names()
 	for i, name := range names {
 		names[i] = access.Redact(name)
@@ -84,7 +84,7 @@ func (d *Decisions) logEntry(ctx context.Context, c call, r ruling.Ruling) decis
 }
 
 // addValues adds the values that the operator has asked for, and names what a replay will have to do without.
-func (d *Decisions) addValues(ctx context.Context, entry *decisionlog.Decision, c call) {
+func (d *Decisions) addValues(ctx context.Context, entry *decisionlog.Decision, c *call) {
 	texts := func(name string, given map[string]string) map[string]string {
 		for key, text := range given {
 			if both := key + " " + text; !d.LogArguments || access.Redact(both) != both {

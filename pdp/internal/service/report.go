@@ -43,8 +43,7 @@ func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (
 		id      string
 		charged bool
 	}
-	var calls []reportedCall
-	var settlements []counter.Settlement
+	calls, settlements := make([]reportedCall, 0, len(reports)), make([]counter.Settlement, 0, len(reports))
 	for _, report := range reports {
 		charged, ok := a.readHandle(report.GetHandle())
 		if !ok {
@@ -62,7 +61,7 @@ func (d *Decisions) settle(ctx context.Context, reports []*gavelv1.CallReport) (
 		}
 	}
 
-	var outcomes []decisionlog.Outcome
+	outcomes := make([]decisionlog.Outcome, 0, len(calls))
 	for _, report := range calls {
 		var result counter.Settled
 		if report.charged {

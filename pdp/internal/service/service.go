@@ -68,13 +68,14 @@ type Decisions struct {
 	reported *lru.Cache[string, struct{}]
 	// changes has the definitions that have been logged as differing from their pins.
 	changes *lru.Cache[[4]string, struct{}]
+	load    load
 }
 
 // NewDecisions returns the DecisionService.
 func NewDecisions(config *Config) *Decisions {
 	reported, _ := lru.New[string, struct{}](maxReported) // Fails only for a size below 1.
 	changes, _ := lru.New[[4]string, struct{}](maxChanges)
-	return &Decisions{Config: config, reported: reported, changes: changes}
+	return &Decisions{Config: config, reported: reported, changes: changes, load: load{largest: int64(max(config.MaxArguments, leastLargest))}}
 }
 
 // CheckToken implements the RPC.

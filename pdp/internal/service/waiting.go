@@ -34,7 +34,7 @@ func (c *Config) logAnswer(r approval.Request) {
 }
 
 // ask finds or makes the request of a call that needs an approval.
-func (d *Decisions) ask(ctx context.Context, c call, waiter, rule, message string) (approval.Request, error) {
+func (d *Decisions) ask(ctx context.Context, c *call, waiter, rule, message string) (approval.Request, error) {
 	if len(c.request.GetArgumentsJson()) > approval.MaxArguments {
 		return approval.Request{}, ruling.ErrTooLarge
 	}

@@ -50,7 +50,7 @@ func liveRequest(q querier, now time.Time, condition string, names ...string) (a
 func (s *Store) Ask(ctx context.Context, q approval.Question) (r approval.Request, err error) {
 	// A refusal does not fail the transaction, which other calls share.
 	var refusal error
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		if q.Awaited {
 			r, err = liveRequest(tx, now, "id = ?2 AND binding = ?3", q.ID, q.Binding)
 		} else {
@@ -86,7 +86,7 @@ func (s *Store) Ask(ctx context.Context, q approval.Question) (r approval.Reques
 	return r, errors.Join(err, refusal)
 }
 
-func addRequest(tx *sql.Tx, q approval.Question, now time.Time) (approval.Request, error) {
+func addRequest(tx *transaction, q approval.Question, now time.Time) (approval.Request, error) {
 	if _, err := tx.Exec("INSERT INTO approvals VALUES (?, ?, 1, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, '', '')",
 		q.ID, q.Binding, q.Grant, q.Server, q.Tool, q.Policy, q.Rule, now.UnixMicro(), now.Add(q.Life).UnixMicro(), q.Life.Microseconds()); err != nil {
 		return approval.Request{}, err
@@ -117,7 +117,7 @@ func (s *Store) Answer(ctx context.Context, id string, state approval.State, by,
 	const answer = "UPDATE approvals SET state = ?3, decided_by = ?4, reason = ?5, expires = ?1 + life WHERE expires > ?1 AND id = ?2 " +
 		"AND (state = 'pending' OR state = 'approved' AND ?3 = 'rejected')"
 	var count int64
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		if count, err = changed(tx.Exec(answer, now.UnixMicro(), id, string(state), by, reason)); err == nil {
 			r, err = liveRequest(tx, now, "id = ?2", id)
 		}
@@ -134,7 +134,7 @@ func (s *Store) Leave(ctx context.Context, id, waiter string, withdraw bool) (wi
 	const end = "UPDATE approvals SET state = 'withdrawn', open = 0, expires = min(expires, ?1 + ?3) WHERE expires > ?1 AND id = ?2 AND state IN ('pending', 'approved') " +
 		"AND NOT EXISTS (SELECT 1 FROM waiters WHERE approval = ?2 AND until > ?1)"
 	var count int64
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		if _, err = tx.Exec("DELETE FROM waiters WHERE approval = ? AND waiter = ?", id, waiter); err == nil && withdraw {
 			count, err = changed(tx.Exec(end, now.UnixMicro(), id, approval.KeepWithdrawn.Microseconds()))
 		}
@@ -151,7 +151,7 @@ func (s *Store) Expire(ctx context.Context) (unused []approval.Request, err erro
 	if ended, err := readRequests(s.db, s.now(), "expires <= ?1 LIMIT 1"); err != nil || ended == nil {
 		return nil, err
 	}
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		if unused, err = readRequests(tx, now, "expires <= ?1 AND state IN ('pending', 'approved')"); err != nil {
 			return err
 		}
@@ -170,12 +170,12 @@ func (s *Store) Expire(ctx context.Context) (unused []approval.Request, err erro
 	return unused, nil
 }
 
-func isSpendable(tx *sql.Tx, id string, now time.Time) (bool, error) {
+func isSpendable(tx *transaction, id string, now time.Time) (bool, error) {
 	r, err := liveRequest(tx, now, "id = ?2", id)
 	return r.State == approval.Approved, err
 }
 
-func spend(tx *sql.Tx, id string) error {
+func spend(tx *transaction, id string) error {
 	_, err := tx.Exec("UPDATE approvals SET state = 'used', open = 0 WHERE id = ?", id)
 	return err
 }

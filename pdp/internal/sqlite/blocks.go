@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/block"
@@ -13,7 +12,7 @@ func (s *Store) Block(ctx context.Context, b block.Block) error {
 	const put = "INSERT OR REPLACE INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6 " +
 		"WHERE (SELECT count(*) FROM blocks WHERE (server, tool, grant_name) != (?1, ?2, ?3)) < ?7"
 	var count int64
-	err := s.do(ctx, func(tx *sql.Tx, _ time.Time) (err error) {
+	err := s.do(ctx, func(tx *transaction, _ time.Time) (err error) {
 		count, err = changed(tx.Exec(put, b.Server, b.Tool, b.Grant, b.Reason, b.By, b.At.Unix(), block.Max))
 		return err
 	})
@@ -26,7 +25,7 @@ func (s *Store) Block(ctx context.Context, b block.Block) error {
 // Unblock implements [block.Store].
 func (s *Store) Unblock(ctx context.Context, calls block.Selector) (removed bool, err error) {
 	var count int64
-	err = s.do(ctx, func(tx *sql.Tx, _ time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, _ time.Time) (err error) {
 		count, err = changed(tx.Exec("DELETE FROM blocks WHERE (server, tool, grant_name) = (?, ?, ?)", calls.Server, calls.Tool, calls.Grant))
 		return err
 	})

@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/catalog"
@@ -11,7 +10,7 @@ import (
 // NoteTools implements [catalog.Store].
 func (s *Store) NoteTools(ctx context.Context, entries []catalog.Entry) error {
 	const trim = "DELETE FROM tools WHERE rowid IN (SELECT rowid FROM (SELECT rowid, sum(size) OVER (ORDER BY seen DESC, rowid DESC) AS room FROM tools) WHERE room > ?)"
-	return s.do(ctx, func(tx *sql.Tx, now time.Time) error {
+	return s.do(ctx, func(tx *transaction, now time.Time) error {
 		for _, e := range entries {
 			if _, err := tx.Exec("INSERT OR REPLACE INTO tools VALUES (?, ?, ?, ?, ?, ?, ?)", e.Server, e.Tool, now.UnixMicro(), e.Size(), e.Grant, e.Policy, e.Definition); err != nil {
 				return err

@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"os"
 	"time"
@@ -11,7 +10,8 @@ import (
 )
 
 const (
-	maxBatch = 64
+	// trimEvery is how many receipts may be added before the surplus is removed.
+	trimEvery = counter.MaxReceipts / 10
 	// sweepEvery is how often ended windows, ended marks and surplus receipts are removed.
 	sweepEvery = time.Minute
 	// keepEnded leaves room for a clock that is set back.
@@ -20,50 +20,33 @@ const (
 
 // job is one caller's share of a transaction.
 type job struct {
-	work func(tx *sql.Tx, now time.Time) error
-	done chan error
+	ctx  context.Context
+	work func(tx *transaction, now time.Time) error
+	// charges is set if work reaches totals and receipts only through the ledger.
+	charges bool
+	skipped error
 }
 
-// do runs work in a transaction that concurrent callers share. Once the work is taken up, do
-// waits for the commit whatever happens to ctx, so that the caller knows what was charged.
-func (s *Store) do(ctx context.Context, work func(tx *sql.Tx, now time.Time) error) error {
-	j := job{work, make(chan error, 1)}
-	select {
-	case s.jobs <- j:
-		return <-j.done
-	case <-s.closing:
+// do runs work in a transaction that concurrent callers share.
+func (s *Store) do(ctx context.Context, work func(tx *transaction, now time.Time) error) error {
+	return s.take(&job{ctx: ctx, work: work})
+}
+
+// take waits for the commit whatever happens to the job's context, so that the caller knows what was charged.
+func (s *Store) take(j *job) error {
+	if err := s.jobs.Do(j); err != nil {
+		return err
+	}
+	return j.skipped
+}
+
+func (s *Store) commit(batch []*job) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.tx == nil {
 		return errors.New("the store is closed")
-	case <-ctx.Done():
-		return ctx.Err()
 	}
-}
-
-func (s *Store) commitJobs() {
-	for {
-		select {
-		case first := <-s.jobs:
-			batch := s.gather(first)
-			err := transact(s.db, func(tx *sql.Tx) error { return s.run(tx, batch) })
-			for _, j := range batch {
-				j.done <- err
-			}
-		case <-s.closing:
-			return
-		}
-	}
-}
-
-func (s *Store) gather(first job) []job {
-	batch := []job{first}
-	for len(batch) < maxBatch {
-		select {
-		case j := <-s.jobs:
-			batch = append(batch, j)
-		default:
-			return batch
-		}
-	}
-	return batch
+	return s.tx.run(func() error { return s.run(s.tx, batch) })
 }
 
 // checkFile keeps a process from going on with a deleted file, which other processes cannot see.
@@ -74,23 +57,39 @@ func (s *Store) checkFile() error {
 	return nil
 }
 
-func (s *Store) run(tx *sql.Tx, batch []job) error {
+func (s *Store) run(tx *transaction, batch []*job) error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
-	// The clock is read under the write lock, so a process that had to wait charges no stale window,
-	// and for each job, so that the times give the order.
-	var now time.Time
 	for _, j := range batch {
-		now = s.now()
-		if err := j.work(tx, now); err != nil {
+		if j.skipped = j.ctx.Err(); j.skipped != nil {
+			continue
+		}
+		if !j.charges {
+			if err := tx.post(); err != nil {
+				return err
+			}
+		}
+		// The clock is read under the write lock, so a process that had to wait charges no stale window,
+		// and for each job, so that the times give the order.
+		if err := j.work(tx, s.now()); err != nil {
 			return err
 		}
 	}
-	if now.Sub(s.swept) < sweepEvery {
-		return nil
+	if err := tx.post(); err != nil {
+		return err
 	}
-	s.swept = now
+	if now := s.now(); now.Sub(s.swept) >= sweepEvery {
+		s.swept = now
+		return s.sweep(tx, now)
+	}
+	if tx.ledger.noted >= trimEvery {
+		return trimReceipts(tx)
+	}
+	return nil
+}
+
+func (s *Store) sweep(tx *transaction, now time.Time) error {
 	if err := s.details.sweep(tx, now); err != nil {
 		return err
 	}
@@ -100,6 +99,11 @@ func (s *Store) run(tx *sql.Tx, batch []job) error {
 	if _, err := tx.Exec("DELETE FROM marks WHERE ends < ?", now.Add(-keepEnded).UnixMicro()); err != nil {
 		return err
 	}
+	return trimReceipts(tx)
+}
+
+func trimReceipts(tx *transaction) error {
+	tx.ledger.noted = 0
 	_, err := tx.Exec("DELETE FROM receipts WHERE number <= (SELECT number FROM receipts ORDER BY number DESC LIMIT 1 OFFSET ?)", counter.MaxReceipts)
 	return err
 }

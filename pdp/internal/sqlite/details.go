@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"database/sql"
 	"errors"
 	"io/fs"
 	"os"
@@ -38,7 +37,7 @@ func (f detailFolder) read(id string) (details approval.Details, err error) {
 func (f detailFolder) erase(id string) { _ = os.Remove(filepath.Join(string(f), id)) }
 
 // sweep removes the files that a crash left behind.
-func (f detailFolder) sweep(tx *sql.Tx, now time.Time) error {
+func (f detailFolder) sweep(tx *transaction, now time.Time) error {
 	files, _ := os.ReadDir(string(f)) // There is none until the first request.
 	for _, file := range files {
 		r, err := liveRequest(tx, now, "id = ?2", file.Name())

@@ -20,7 +20,7 @@ func scanEnd(row *sql.Row) (end history.End, err error) {
 
 // Append implements [history.Store].
 func (s *Store) Append(ctx context.Context, lines []byte, dropped int64) error {
-	return s.do(ctx, func(tx *sql.Tx, _ time.Time) error {
+	return s.do(ctx, func(tx *transaction, _ time.Time) error {
 		end, err := scanEnd(tx.QueryRow(newestBatch))
 		if err != nil {
 			return err

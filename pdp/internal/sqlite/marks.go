@@ -10,7 +10,7 @@ import (
 
 const selectedMarks = " FROM marks WHERE ends > ?1 AND ?2 IN ('', grant_name) AND ?3 IN ('', name)"
 
-func readMarks(tx *sql.Tx, bearer counter.Bearer, now time.Time) (names []string, err error) {
+func readMarks(tx *transaction, bearer counter.Bearer, now time.Time) (names []string, err error) {
 	rows, err := tx.Query("SELECT name FROM marks WHERE (grant_name, shadow) = (?, ?) AND ends > ? ORDER BY name", bearer.Grant, bearer.Shadow, now.UnixMicro())
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func readMarks(tx *sql.Tx, bearer counter.Bearer, now time.Time) (names []string
 	return names, rows.Err()
 }
 
-func checkMarks(tx *sql.Tx, marking counter.Marking, now time.Time) (counter.Hindrance, error) {
+func checkMarks(tx *transaction, marking counter.Marking, now time.Time) (counter.Hindrance, error) {
 	if marking.Idle() {
 		return 0, nil
 	}
@@ -34,7 +34,7 @@ func checkMarks(tx *sql.Tx, marking counter.Marking, now time.Time) (counter.Hin
 	return marking.Against(carried), err
 }
 
-func setMarks(tx *sql.Tx, marking counter.Marking, now time.Time) error {
+func setMarks(tx *transaction, marking counter.Marking, now time.Time) error {
 	const set = "INSERT INTO marks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET ends = max(ends, excluded.ends)"
 	if len(marking.Set) == 0 {
 		return nil
@@ -53,7 +53,7 @@ func setMarks(tx *sql.Tx, marking counter.Marking, now time.Time) error {
 
 // Marks implements [counter.Store].
 func (s *Store) Marks(ctx context.Context, bearer counter.Bearer) (names []string, at time.Time, err error) {
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		at = now
 		names, err = readMarks(tx, bearer, now)
 		return err
@@ -82,7 +82,7 @@ func (s *Store) ListMarks(ctx context.Context, filter counter.MarkFilter) (marks
 
 // ClearMarks implements [counter.Store].
 func (s *Store) ClearMarks(ctx context.Context, filter counter.MarkFilter) (counter.Removal, error) {
-	return s.remove(ctx, func(tx *sql.Tx, now time.Time) (sql.Result, error) {
+	return s.remove(ctx, func(tx *transaction, now time.Time) (sql.Result, error) {
 		return tx.Exec("DELETE"+selectedMarks, now.UnixMicro(), filter.Grant, filter.Name)
 	})
 }

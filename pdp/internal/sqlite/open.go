@@ -143,7 +143,7 @@ func openDatabase(path string) (db *sql.DB, upgraded bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	db.SetMaxOpenConns(1)
+	db.SetMaxOpenConns(2) // One writes, and one reads.
 
 	// While another process switches a new file to WAL, SQLite says "busy" without waiting.
 	deadline := time.Now().Add(lockWait)

@@ -1,12 +1,15 @@
 package sqlite
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"time"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/batch"
 )
 
 // Store implements store.Store.
@@ -18,14 +21,13 @@ type Store struct {
 	file    os.FileInfo
 	db      *sql.DB
 	details detailFolder
-	// These are what every charge runs.
-	read, add, note *sql.Stmt
-	now             func() time.Time
+	now     func() time.Time
+	jobs    *batch.Group[*job]
 
-	jobs      chan job
-	closing   chan struct{}
-	committer sync.WaitGroup
-	swept     time.Time
+	// writing guards the rest. tx is nil once the store is closed.
+	writing sync.Mutex
+	tx      *transaction
+	swept   time.Time
 }
 
 // Open opens the file at path, or creates it. The clock now picks the windows.
@@ -34,21 +36,26 @@ func Open(path string, now func() time.Time) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	read, readErr := db.Prepare(readTotal)
-	add, addErr := db.Prepare(addToTotal)
-	note, noteErr := db.Prepare(addReceipt)
-	file, statErr := os.Stat(path)
-	if err := errors.Join(readErr, addErr, noteErr, statErr); err != nil {
+	s := &Store{Upgraded: upgraded, path: path, db: db, details: detailFolder(path + "-arguments"), now: now}
+	s.jobs, s.tx = batch.New(s.commit), &transaction{prepared: map[string]*sql.Stmt{}, ledger: ledger{tallies: map[slot]*tally{}}}
+	if s.file, err = os.Stat(path); err == nil {
+		s.tx.conn, err = db.Conn(context.Background())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, db.Close()))
 	}
-	s := &Store{Upgraded: upgraded, path: path, file: file, db: db, details: detailFolder(path + "-arguments"), read: read, add: add, note: note, now: now, jobs: make(chan job), closing: make(chan struct{})}
-	s.committer.Go(s.commitJobs)
+	// A connection that is opened later might find another file.
+	if err := db.Ping(); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", path, errors.Join(err, s.Close()))
+	}
 	return s, nil
 }
 
 // Close finishes the transaction under way and closes the file.
 func (s *Store) Close() error {
-	close(s.closing)
-	s.committer.Wait()
-	return s.db.Close()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	tx := s.tx
+	s.tx = nil
+	return errors.Join(tx.close(), s.db.Close())
 }

@@ -3,10 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
 )
@@ -14,19 +11,8 @@ import (
 const (
 	nameColumns = "counter, scope, span, policy, server, grant_name, session, split, shadow"
 	keyColumns  = "ends, " + nameColumns
-	readTotal   = "SELECT total FROM totals WHERE (" + keyColumns + ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-	addToTotal  = "INSERT INTO totals (" + keyColumns + ", total, last_max) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) " +
-		"ON CONFLICT DO UPDATE SET total = total + excluded.total, last_max = excluded.last_max RETURNING total, generation"
-	addReceipt = "INSERT INTO receipts (id, charges) VALUES (?, ?)"
-	selected   = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name) AND ?5 IN ('', split)"
+	selected    = " FROM totals WHERE ends > ?1 AND ?2 IN ('', counter) AND ?3 IN ('', server) AND ?4 IN ('', grant_name) AND ?5 IN ('', split)"
 )
-
-// made is one charge on a receipt.
-type made struct {
-	Generation   int64          `json:"generation"`
-	Amount       counter.Amount `json:"amount"`
-	RefundFailed bool           `json:"refund_failed"`
-}
 
 func keyValues(key counter.Key, ends time.Time) []any {
 	return []any{ends.Unix(), key.Counter, key.Scope, string(key.Window), key.Policy, key.Server, key.Grant, key.Session, key.Split, key.Shadow}
@@ -36,12 +22,12 @@ func keyValues(key counter.Key, ends time.Time) []any {
 func (s *Store) Charge(ctx context.Context, bill counter.Bill) (counter.Result, error) {
 	charges, receipt := bill.Charges, bill.Receipt
 	var result counter.Result
-	err := s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+	err := s.take(&job{ctx: ctx, charges: true, work: func(tx *transaction, now time.Time) (err error) {
 		if result.Hindrance, err = hindrance(tx, bill, now); err != nil || result.Hindrance != 0 {
 			result.Now = now
 			return err
 		}
-		if result, err = s.measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
+		if result, err = measure(tx, charges, now); err != nil || !result.Fits || receipt == "" {
 			return err
 		}
 		if bill.Approval != "" {
@@ -52,31 +38,15 @@ func (s *Store) Charge(ctx context.Context, bill counter.Bill) (counter.Result, 
 		if err := setMarks(tx, bill.Marking, now); err != nil || len(charges) == 0 {
 			return err
 		}
-		add, note := tx.Stmt(s.add), tx.Stmt(s.note)
-		defer add.Close()
-		defer note.Close()
-		record := make([]made, len(charges))
-		for i, charge := range charges {
-			total := &result.Totals[i]
-			record[i] = made{Amount: charge.Amount, RefundFailed: charge.RefundFailed}
-			values := append(keyValues(charge.Key, total.Ends), int64(charge.Amount), int64(charge.Max))
-			if err := add.QueryRow(values...).Scan(&total.Amount, &record[i].Generation); err != nil {
-				return err
-			}
-		}
-		encoded, err := json.Marshal(record)
-		if err == nil {
-			_, err = note.Exec(receipt, string(encoded))
-		}
-		return err
-	})
+		return tx.add(receipt, charges, result.Totals)
+	}})
 	if err != nil {
 		return counter.Result{}, err
 	}
 	return result, nil
 }
 
-func hindrance(tx *sql.Tx, bill counter.Bill, now time.Time) (counter.Hindrance, error) {
+func hindrance(tx *transaction, bill counter.Bill, now time.Time) (counter.Hindrance, error) {
 	if bill.Approval != "" {
 		if ok, err := isSpendable(tx, bill.Approval, now); !ok {
 			return counter.ApprovalGone, err
@@ -85,56 +55,21 @@ func hindrance(tx *sql.Tx, bill counter.Bill, now time.Time) (counter.Hindrance,
 	return checkMarks(tx, bill.Marking, now)
 }
 
-func (s *Store) measure(tx *sql.Tx, charges []counter.Charge, now time.Time) (counter.Result, error) {
+func measure(tx *transaction, charges []counter.Charge, now time.Time) (counter.Result, error) {
 	result := counter.Result{Fits: true, Now: now}
-	read := tx.Stmt(s.read)
-	defer read.Close()
 	for _, charge := range charges {
 		ends, err := charge.Window.End(now)
 		if err != nil {
 			return result, err
 		}
-		total := counter.Total{Ends: ends}
-		err = read.QueryRow(keyValues(charge.Key, ends)...).Scan(&total.Amount)
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		t, err := tx.tally(charge.Key, ends)
+		if err != nil {
 			return result, err
 		}
-		result.Totals = append(result.Totals, total)
-		result.Fits = result.Fits && charge.Fits(total.Amount)
+		result.Totals = append(result.Totals, counter.Total{Amount: t.total, Ends: ends})
+		result.Fits = result.Fits && charge.Fits(t.total)
 	}
 	return result, nil
-}
-
-// Settle implements [counter.Store].
-func (s *Store) Settle(ctx context.Context, settlements []counter.Settlement) ([]counter.Settled, error) {
-	settled := make([]counter.Settled, len(settlements))
-	return settled, s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
-		for i := 0; i < len(settled) && err == nil; i++ {
-			settled[i], err = settle(tx, settlements[i], now)
-			settled[i].At = now
-		}
-		return err
-	})
-}
-
-func settle(tx *sql.Tx, settlement counter.Settlement, now time.Time) (settled counter.Settled, err error) {
-	var encoded []byte
-	var record []made
-	err = tx.QueryRow("DELETE FROM receipts WHERE id = ? RETURNING charges", settlement.Receipt).Scan(&encoded)
-	if errors.Is(err, sql.ErrNoRows) {
-		return settled, nil
-	}
-	if settled.Found = true; err == nil {
-		err = json.Unmarshal(encoded, &record)
-	}
-	for _, charge := range record {
-		if err == nil && (settlement.Release == counter.ReleaseAll || settlement.Release == counter.ReleaseFailed && charge.RefundFailed) {
-			var count int64
-			count, err = changed(tx.Exec("UPDATE totals SET total = max(0, total - ?) WHERE generation = ? AND ends > ?", int64(charge.Amount), charge.Generation, now.Unix()))
-			settled.Refunded = settled.Refunded || count > 0
-		}
-	}
-	return settled, err
 }
 
 func changed(result sql.Result, err error) (int64, error) {
@@ -169,7 +104,7 @@ func (s *Store) List(ctx context.Context, filter counter.Filter) ([]counter.Entr
 
 // Reset implements [counter.Store].
 func (s *Store) Reset(ctx context.Context, filter counter.Filter) (counter.Removal, error) {
-	return s.remove(ctx, func(tx *sql.Tx, now time.Time) (sql.Result, error) {
+	return s.remove(ctx, func(tx *transaction, now time.Time) (sql.Result, error) {
 		if filter.Only != (counter.Key{}) {
 			return tx.Exec("DELETE FROM totals WHERE ends > ? AND ("+nameColumns+") = (?, ?, ?, ?, ?, ?, ?, ?, ?)", keyValues(filter.Only, now)...)
 		}
@@ -177,8 +112,8 @@ func (s *Store) Reset(ctx context.Context, filter counter.Filter) (counter.Remov
 	})
 }
 
-func (s *Store) remove(ctx context.Context, statement func(*sql.Tx, time.Time) (sql.Result, error)) (removal counter.Removal, err error) {
-	err = s.do(ctx, func(tx *sql.Tx, now time.Time) (err error) {
+func (s *Store) remove(ctx context.Context, statement func(*transaction, time.Time) (sql.Result, error)) (removal counter.Removal, err error) {
+	err = s.do(ctx, func(tx *transaction, now time.Time) (err error) {
 		removal.From, removal.Until = now, now
 		removal.Count, err = changed(statement(tx, now))
 		return err

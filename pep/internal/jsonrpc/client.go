@@ -55,7 +55,7 @@ var errID = invalid(`"id" must be an integer or a string, of at most %d bytes`, 
 // ReadClientLine is [ReadClient] for a line of the stdio transport.
 func ReadClientLine(line []byte) (Message, *Error) {
 	// JSON takes CR for space, but Python's and Node's line readers end the message there.
-	if bytes.ContainsAny(line, "\r\n") {
+	if bytes.IndexByte(line, '\r') >= 0 || bytes.IndexByte(line, '\n') >= 0 {
 		return Message{}, invalid("a message may not hold a line break")
 	}
 	return ReadClient(line)
@@ -145,7 +145,8 @@ func checkSpelling(object Object, names ...string) *Error {
 }
 
 func checkSyntax(text []byte) *Error {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(text))
+	decoder := newReader(text)
+	defer decoder.release()
 	for first := true; first || decoder.StackDepth() > 0; first = false {
 		if decoder.PeekKind() == '0' {
 			number, err := decoder.ReadValue()

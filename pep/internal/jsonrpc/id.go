@@ -32,7 +32,7 @@ type ID struct {
 
 // ParseID reads a string or an integer. For anything else it returns the zero ID.
 func ParseID(raw jsontext.Value) ID {
-	if len(raw) > maxIDLength || !raw.IsValid() {
+	if len(raw) == 0 || len(raw) > maxIDLength || !raw.IsValid() {
 		return ID{}
 	}
 	id := ID{Raw: raw.Clone()}
@@ -42,6 +42,10 @@ func ParseID(raw jsontext.Value) ID {
 		id.Exact = `"` + text
 	case raw.Kind() == '0' && numberFits(raw):
 		text = string(raw)
+		if small, err := strconv.ParseInt(text, 10, 64); err == nil && small > 0 {
+			id.Exact = text
+			break
+		}
 		number, ok := new(big.Rat).SetString(text)
 		if !ok || !number.IsInt() {
 			return ID{}

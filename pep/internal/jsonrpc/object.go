@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -27,9 +28,29 @@ var (
 	errTrailing = errors.New("more data follows the JSON value")
 )
 
-func lenientDecoder(raw []byte) *jsontext.Decoder {
-	// From a bytes.Buffer, the decoder reads in place.
-	return jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// reader is a decoder that reads in place, as it does from a bytes.Buffer.
+type reader struct {
+	jsontext.Decoder
+	in bytes.Buffer
+}
+
+var (
+	readers = sync.Pool{New: func() any { return &reader{} }}
+	lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+)
+
+func newReader(raw []byte, options ...jsontext.Options) *reader {
+	r, _ := readers.Get().(*reader)
+	r.in = *bytes.NewBuffer(raw)
+	r.Reset(&r.in, options...)
+	return r
+}
+
+// release pools the reader, unless that would keep a large message in memory.
+func (r *reader) release() {
+	if r.in.Cap() <= 64<<10 {
+		readers.Put(r)
+	}
 }
 
 // ReadObject splits raw into members. With an error, it returns those that came before it.
@@ -39,11 +60,15 @@ func ReadObject(raw []byte) (Object, error) { return split(raw, '{', '}') }
 func ReadArray(raw []byte) ([]Member, error) { return split(raw, '[', ']') }
 
 func split(raw []byte, opening, closing jsontext.Kind) ([]Member, error) {
-	decoder := lenientDecoder(raw)
+	if len(raw) == 0 {
+		return nil, errKind
+	}
+	decoder := newReader(raw, lenient...)
+	defer decoder.release()
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != opening {
 		return nil, errKind
 	}
-	var members []Member
+	members := make([]Member, 0, 4)
 	for decoder.PeekKind() != closing {
 		var member Member
 		if opening == '{' {
@@ -68,7 +93,7 @@ func split(raw []byte, opening, closing jsontext.Kind) ([]Member, error) {
 	return members, atEnd(decoder)
 }
 
-func atEnd(decoder *jsontext.Decoder) error {
+func atEnd(decoder *reader) error {
 	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return errTrailing
 	}
@@ -130,8 +155,14 @@ func (o Object) Like(name string) []Member {
 // Ambiguous returns the first of names that is repeated or comes in another letter case.
 func (o Object) Ambiguous(names ...string) (name string, found bool) {
 	for _, name := range names {
-		if like := o.Like(name); len(like) > 1 || len(like) == 1 && like[0].Name != name {
-			return name, true
+		seen := false
+		for _, member := range o {
+			if sameLetters(member.Name, name) {
+				if seen || member.Name != name {
+					return name, true
+				}
+				seen = true
+			}
 		}
 	}
 	return "", false
@@ -139,7 +170,10 @@ func (o Object) Ambiguous(names ...string) (name string, found bool) {
 
 // sameLetters is strings.EqualFold, and also takes the Turkish i's for i, as Java and .NET may.
 func sameLetters(text, name string) bool {
-	return strings.EqualFold(turkishI.Replace(text), name)
+	if len(text) > len(name) && (strings.Contains(text, "ı") || strings.Contains(text, "İ")) { // name is ASCII.
+		text = turkishI.Replace(text)
+	}
+	return strings.EqualFold(text, name)
 }
 
 var turkishI = strings.NewReplacer("ı", "i", "İ", "i")
@@ -149,7 +183,7 @@ func Text(value jsontext.Value) (text string, ok bool) {
 	if value.Kind() != '"' {
 		return "", false
 	}
-	content, _ := jsontext.AppendUnquote(nil, value) // Bytes that are not UTF-8 become U+FFFD, as in most readers.
+	content, _ := jsontext.AppendUnquote(make([]byte, 0, 64), value) // Bytes that are not UTF-8 become U+FFFD, as in most readers.
 	return string(content), true
 }
 

@@ -28,13 +28,14 @@ type Duplex struct {
 	toServer func(*Outgoing) error
 	async    bool
 	outbox   *outbox
+	crew     *crew
 	// asked has a channel for the reply to each request of the proxy's own, by its id.
 	asked sync.Map
 }
 
 // Duplex begins the guard's only conversation, which is a session. Closing it closes the guard.
 func (g *Guard) Duplex(pipes Pipes) *Duplex {
-	d := &Duplex{toServer: pipes.ToServer, async: pipes.Async, outbox: newOutbox(g.MaxClientMessage, 2*g.Timeout)}
+	d := &Duplex{toServer: pipes.ToServer, async: pipes.Async, outbox: newOutbox(g.MaxClientMessage, 2*g.Timeout), crew: newCrew(g.ctx)}
 	d.Feed = &Feed{
 		Conversation: g.Converse(rand.Text()),
 		Noise:        pipes.Noise,
@@ -43,7 +44,6 @@ func (g *Guard) Duplex(pipes Pipes) *Duplex {
 	}
 	d.ToClient = d.divert(pipes.ToClient)
 	d.Watch()
-	g.workers.Go(d.outbox.run)
 	return d
 }
 
@@ -81,19 +81,20 @@ func (d *Duplex) reject(outline *jsonrpc.Outline, fault *jsonrpc.Error) {
 
 // post queues a message for the server. A call is decided meanwhile, beside the others.
 func (d *Duplex) post(o *Outgoing) {
-	var decided, reached chan struct{}
-	if o.Method == jsonrpc.MethodCall {
-		decided, reached = make(chan struct{}), make(chan struct{})
+	l := &letter{undecided: o.Method == jsonrpc.MethodCall, send: func() { d.send(o) }}
+	if l.undecided {
+		l.reached = make(chan struct{})
 	}
-	if !d.outbox.post(d.guard.ctx, len(o.Text), &letter{ready: decided, reached: reached, send: func() { d.send(o) }}) {
+	switch turn := l.reached; {
+	case !d.outbox.post(d.guard.ctx, len(o.Text), l):
 		d.Lose(o.Request, upstream.ErrNotReading)
-	} else if decided != nil {
-		go func() {
-			defer close(decided)
-			if refusal := d.Judge(context.Background(), o, d.askAfter(reached)); refusal != nil {
+	case turn != nil:
+		d.crew.do(func() {
+			if refusal := d.Judge(context.Background(), o, d.askAfter(turn)); refusal != nil {
 				d.ToClient(refusal)
 			}
-		}()
+			d.outbox.decided(l)
+		})
 	}
 }
 

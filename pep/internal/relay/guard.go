@@ -15,6 +15,8 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -73,6 +75,7 @@ type post struct {
 	// announces is whether the server last declared tools.listChanged.
 	announces atomic.Bool
 	reports   *report.Queue
+	tracer    trace.Tracer
 	// deciding holds a token for each call that is with the decision service.
 	deciding chan struct{}
 	// holding ends when no call may wait any longer, and holdRoom bounds those that do.
@@ -95,6 +98,7 @@ type post struct {
 func Start(config Config) *Guard {
 	p := &post{Config: config, reports: report.NewQueue(config.Decisions, config.Logger), deciding: make(chan struct{}, maxDeciding)}
 	p.unchecked.Interval, p.ownPrefix = time.Second, "gavel-"+rand.Text()+"-"
+	p.tracer = otel.Tracer("github.com/gavel-mcp/gavel/pep")
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.holding, p.endHolds = context.WithCancel(p.ctx)
 	p.holdRoom = semaphore.NewWeighted(holdCapacity)
@@ -150,7 +154,7 @@ func (g *Guard) Close() {
 
 // decide is not stopped by the caller's leaving: only the answer can give a charge back.
 func (g *Guard) decide(session string, call *Outgoing, awaited, digest string, canList bool) (*gavelv1.DecideResponse, error) {
-	ctx, span := startSpan(g.ctx, call)
+	ctx, span := g.startSpan(g.ctx, call)
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
 	defer cancel()

@@ -18,9 +18,9 @@ const (
 	heldLargest = 4
 )
 
-// outbox holds the client's messages on their way to the server.
+// outbox holds the client's messages on their way to the server. It has no goroutine of its own:
+// whoever makes the first message ready sends it, and those that are ready behind it.
 type outbox struct {
-	queue       chan *letter
 	room        *semaphore.Weighted
 	capacity    int64
 	leastWeight int64
@@ -29,23 +29,35 @@ type outbox struct {
 	stalled bool
 	// sending makes a call's last check and its write one step, so its cancellation cannot get between.
 	sending sync.Mutex
+
+	// mu guards the rest, and each letter's state.
+	mu    sync.Mutex
+	queue []*letter
+	// draining is set while a goroutine sends from the queue, and timing while the first letter's patience is timed.
+	draining, timing bool
 }
 
 // letter is one message in the outbox.
 type letter struct {
-	// ready is closed when the message may go. It is nil for one that needs no decision.
-	ready <-chan struct{}
 	// reached, unless it is nil, is closed once those before it have had their turn.
 	reached chan struct{}
 	send    func()
 	weight  int64
 	posted  time.Time
+	// A letter that is undecided waits for [outbox.decided]. One that has been passed is no longer in the queue.
+	undecided, passed bool
+}
+
+func (l *letter) reach() {
+	if l.reached != nil {
+		close(l.reached)
+		l.reached = nil
+	}
 }
 
 func newOutbox(maxMessage int, stallTime time.Duration) *outbox {
 	capacity := heldLargest * min(max(int64(maxMessage), 16<<20), math.MaxInt64/heldLargest)
 	return &outbox{
-		queue:       make(chan *letter, maxHeld),
 		room:        semaphore.NewWeighted(capacity),
 		capacity:    capacity,
 		leastWeight: capacity/maxHeld + 1,
@@ -67,44 +79,77 @@ func (o *outbox) post(ctx context.Context, size int, l *letter) bool {
 	}
 	o.stalled = false
 	l.weight, l.posted = weight, time.Now()
-	o.queue <- l
+	o.add(l)
 	return true
 }
 
 // postIfRoom queues a small message, or drops it if the outbox is full.
 func (o *outbox) postIfRoom(send func()) {
 	if o.room.TryAcquire(o.leastWeight) {
-		o.queue <- &letter{send: send, weight: o.leastWeight}
+		o.add(&letter{send: send, weight: o.leastWeight})
 	}
 }
 
-func (o *outbox) run() {
-	for l := range o.queue {
-		if l.reached != nil {
-			close(l.reached)
-		}
-		if l.ready == nil || l.readyInTime() {
-			o.deliver(l)
-			continue
-		}
-		go func() {
-			<-l.ready
-			o.deliver(l)
-		}()
-	}
-}
-
-func (l *letter) readyInTime() bool {
-	select {
-	case <-l.ready:
-		return true
+// add never waits for the server.
+func (o *outbox) add(l *letter) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch o.queue = append(o.queue, l); {
+	case o.draining:
+	case len(o.queue) > 1:
+		o.timeFirst()
+	case l.undecided:
+		l.reach()
 	default:
+		go o.drain()
 	}
-	select {
-	case <-l.ready:
-		return true
-	case <-time.After(time.Until(l.posted.Add(patience))):
-		return false
+}
+
+// decided lets a letter go, and may wait for the server.
+func (o *outbox) decided(l *letter) {
+	o.mu.Lock()
+	passed := l.passed
+	l.undecided = false
+	o.mu.Unlock()
+	if passed {
+		o.deliver(l)
+	} else {
+		o.drain()
+	}
+}
+
+func (o *outbox) drain() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.draining {
+		return
+	}
+	for o.draining = true; len(o.queue) > 0; {
+		l := o.queue[0]
+		if l.reach(); l.undecided && time.Since(l.posted) < patience {
+			break
+		}
+		o.queue[0], o.queue = nil, o.queue[1:]
+		if l.passed = l.undecided; !l.passed {
+			o.mu.Unlock()
+			o.deliver(l)
+			o.mu.Lock()
+		}
+	}
+	o.draining = false
+	o.timeFirst()
+}
+
+// timeFirst has the queue drained when the first letter has held up another for long enough.
+func (o *outbox) timeFirst() {
+	if len(o.queue) > 1 && !o.timing {
+		o.timing = true
+		time.AfterFunc(time.Until(o.queue[0].posted.Add(patience)), func() {
+			o.mu.Lock()
+			o.timing = false
+			o.mu.Unlock()
+			o.drain()
+		})
 	}
 }
 
@@ -126,8 +171,7 @@ func (o *outbox) flush(ctx context.Context) {
 	}
 }
 
-// close waits for the last message and ends run. It keeps all the room, so nothing more is posted.
+// close waits for the last message. It keeps all the room, so nothing more is posted.
 func (o *outbox) close() {
 	_ = o.room.Acquire(context.Background(), o.capacity) // Only its context could fail it.
-	close(o.queue)
 }

@@ -19,8 +19,8 @@ type Request struct {
 	// a cancellation, its cause is ErrCancelled.
 	Settled context.Context
 	settle  context.CancelCauseFunc
-	written context.Context
-	wrote   context.CancelFunc
+	written chan struct{}
+	wrote   atomic.Bool
 	// afterWrite reports a cancellation that came while it was open whether the call would go out.
 	afterWrite atomic.Pointer[func()]
 
@@ -43,20 +43,22 @@ type receipt struct {
 func newRequest(m jsonrpc.Message) *Request {
 	r := &Request{ID: m.ID, Method: m.Method, Modern: m.Modern, forwarded: m.Method != jsonrpc.MethodCall}
 	r.Settled, r.settle = context.WithCancelCause(context.Background())
-	r.written, r.wrote = context.WithCancel(context.Background())
+	r.written = make(chan struct{})
 	return r
 }
 
 // MarkWritten is for the transport to call when the request has gone out, or after Fail if it never will.
 func (r *Request) MarkWritten() {
-	r.wrote()
+	if !r.wrote.Swap(true) {
+		close(r.written)
+	}
 	if report := r.afterWrite.Swap(nil); report != nil {
 		(*report)()
 	}
 }
 
 func (r *Request) whenWritten(report func()) {
-	if r.afterWrite.Store(&report); r.written.Err() != nil {
+	if r.afterWrite.Store(&report); r.wrote.Load() {
 		r.MarkWritten()
 	}
 }
@@ -64,7 +66,7 @@ func (r *Request) whenWritten(report func()) {
 // AwaitWritten keeps a message that travels on another connection from overtaking the request.
 func (r *Request) AwaitWritten(ctx context.Context) {
 	select {
-	case <-r.written.Done():
+	case <-r.written:
 	case <-ctx.Done():
 	}
 }

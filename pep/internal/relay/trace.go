@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -11,11 +10,11 @@ import (
 )
 
 // startSpan continues the client's trace, from the message's _meta or else from its HTTP headers.
-func startSpan(ctx context.Context, call *Outgoing) (context.Context, trace.Span) {
+func (p *post) startSpan(ctx context.Context, call *Outgoing) (context.Context, trace.Span) {
 	var carrier propagation.TextMapCarrier = propagation.HeaderCarrier(call.Header)
 	if parent, given := jsonrpc.Text(call.Meta.Get("traceparent")); given {
 		state, _ := jsonrpc.Text(call.Meta.Get("tracestate"))
 		carrier = propagation.MapCarrier{"traceparent": parent, "tracestate": state}
 	}
-	return otel.Tracer("github.com/gavel-mcp/gavel/pep").Start(propagation.TraceContext{}.Extract(ctx, carrier), "gavel decide")
+	return p.tracer.Start(propagation.TraceContext{}.Extract(ctx, carrier), "gavel decide")
 }

@@ -85,17 +85,15 @@ func (q *Queue) SendRefunds(ctx context.Context) {
 // Run sends batches until ctx ends.
 func (q *Queue) Run(ctx context.Context) {
 	var due <-chan time.Time
-	for {
+	for wake := q.wake; ; { // It is nil while a batch is due, so that no call spends time on waking this.
 		select {
 		case <-ctx.Done():
 			return
-		case <-q.wake:
-			if due == nil {
-				due = time.After(linger)
-			}
+		case <-wake:
+			due, wake = time.After(linger), nil
 		case <-due:
-			if due = nil; q.send(ctx) != nil {
-				due = time.After(retryAfter/2 + rand.N(retryAfter))
+			if due, wake = nil, q.wake; q.send(ctx) != nil {
+				due, wake = time.After(retryAfter/2+rand.N(retryAfter)), nil
 			}
 		}
 	}

@@ -932,6 +932,134 @@ func (x *LimitStatus) GetKey() string {
 	return ""
 }
 
+// DecideStreamRequest is one call on a stream.
+type DecideStreamRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any number. The answer repeats it.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The call.
+	Request       *DecideRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideStreamRequest) Reset() {
+	*x = DecideStreamRequest{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideStreamRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideStreamRequest) ProtoMessage() {}
+
+func (x *DecideStreamRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideStreamRequest.ProtoReflect.Descriptor instead.
+func (*DecideStreamRequest) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DecideStreamRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DecideStreamRequest) GetRequest() *DecideRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+// DecideStreamResponse answers one call on a stream.
+type DecideStreamResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request's id.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The decision. Unset if Decide would have failed, which refuses the call too.
+	Response *DecideResponse `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	// Without a response, the gRPC status code that Decide would have given.
+	ErrorCode uint32 `protobuf:"varint,3,opt,name=error_code,json=errorCode,proto3" json:"error_code,omitempty"`
+	// And its message.
+	ErrorMessage  string `protobuf:"bytes,4,opt,name=error_message,json=errorMessage,proto3" json:"error_message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideStreamResponse) Reset() {
+	*x = DecideStreamResponse{}
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideStreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideStreamResponse) ProtoMessage() {}
+
+func (x *DecideStreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideStreamResponse.ProtoReflect.Descriptor instead.
+func (*DecideStreamResponse) Descriptor() ([]byte, []int) {
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DecideStreamResponse) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DecideStreamResponse) GetResponse() *DecideResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+func (x *DecideStreamResponse) GetErrorCode() uint32 {
+	if x != nil {
+		return x.ErrorCode
+	}
+	return 0
+}
+
+func (x *DecideStreamResponse) GetErrorMessage() string {
+	if x != nil {
+		return x.ErrorMessage
+	}
+	return ""
+}
+
 // FilterToolsRequest holds one page of a server's tools.
 type FilterToolsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -949,7 +1077,7 @@ type FilterToolsRequest struct {
 
 func (x *FilterToolsRequest) Reset() {
 	*x = FilterToolsRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1089,7 @@ func (x *FilterToolsRequest) String() string {
 func (*FilterToolsRequest) ProtoMessage() {}
 
 func (x *FilterToolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[4]
+	mi := &file_gavel_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1102,7 @@ func (x *FilterToolsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterToolsRequest.ProtoReflect.Descriptor instead.
 func (*FilterToolsRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FilterToolsRequest) GetServer() string {
@@ -1024,7 +1152,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	mi := &file_gavel_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1164,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[5]
+	mi := &file_gavel_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1177,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{5}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Tool) GetName() string {
@@ -1097,7 +1225,7 @@ type FilterToolsResponse struct {
 
 func (x *FilterToolsResponse) Reset() {
 	*x = FilterToolsResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[6]
+	mi := &file_gavel_v1_decision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1237,7 @@ func (x *FilterToolsResponse) String() string {
 func (*FilterToolsResponse) ProtoMessage() {}
 
 func (x *FilterToolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[6]
+	mi := &file_gavel_v1_decision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1250,7 @@ func (x *FilterToolsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterToolsResponse.ProtoReflect.Descriptor instead.
 func (*FilterToolsResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{6}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FilterToolsResponse) GetTools() []*Tool {
@@ -1164,7 +1292,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[7]
+	mi := &file_gavel_v1_decision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1304,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[7]
+	mi := &file_gavel_v1_decision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1317,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{7}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportRequest) GetReports() []*CallReport {
@@ -1214,7 +1342,7 @@ type CallReport struct {
 
 func (x *CallReport) Reset() {
 	*x = CallReport{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[8]
+	mi := &file_gavel_v1_decision_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1354,7 @@ func (x *CallReport) String() string {
 func (*CallReport) ProtoMessage() {}
 
 func (x *CallReport) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[8]
+	mi := &file_gavel_v1_decision_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1367,7 @@ func (x *CallReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallReport.ProtoReflect.Descriptor instead.
 func (*CallReport) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{8}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CallReport) GetHandle() string {
@@ -1276,7 +1404,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[9]
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1416,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[9]
+	mi := &file_gavel_v1_decision_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1429,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{9}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportResponse) GetAccepted() uint32 {
@@ -1326,7 +1454,7 @@ type WatchPolicyRequest struct {
 
 func (x *WatchPolicyRequest) Reset() {
 	*x = WatchPolicyRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[10]
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1466,7 @@ func (x *WatchPolicyRequest) String() string {
 func (*WatchPolicyRequest) ProtoMessage() {}
 
 func (x *WatchPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[10]
+	mi := &file_gavel_v1_decision_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1479,7 @@ func (x *WatchPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPolicyRequest.ProtoReflect.Descriptor instead.
 func (*WatchPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{10}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchPolicyRequest) GetServer() string {
@@ -1388,7 +1516,7 @@ type WatchPolicyResponse struct {
 
 func (x *WatchPolicyResponse) Reset() {
 	*x = WatchPolicyResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	mi := &file_gavel_v1_decision_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1528,7 @@ func (x *WatchPolicyResponse) String() string {
 func (*WatchPolicyResponse) ProtoMessage() {}
 
 func (x *WatchPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[11]
+	mi := &file_gavel_v1_decision_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1541,7 @@ func (x *WatchPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPolicyResponse.ProtoReflect.Descriptor instead.
 func (*WatchPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{11}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchPolicyResponse) GetPolicyName() string {
@@ -1445,7 +1573,7 @@ type CheckTokenRequest struct {
 
 func (x *CheckTokenRequest) Reset() {
 	*x = CheckTokenRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	mi := &file_gavel_v1_decision_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1585,7 @@ func (x *CheckTokenRequest) String() string {
 func (*CheckTokenRequest) ProtoMessage() {}
 
 func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[12]
+	mi := &file_gavel_v1_decision_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1598,7 @@ func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
 func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{12}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CheckTokenRequest) GetServer() string {
@@ -1509,7 +1637,7 @@ type CheckTokenResponse struct {
 
 func (x *CheckTokenResponse) Reset() {
 	*x = CheckTokenResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[13]
+	mi := &file_gavel_v1_decision_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1649,7 @@ func (x *CheckTokenResponse) String() string {
 func (*CheckTokenResponse) ProtoMessage() {}
 
 func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[13]
+	mi := &file_gavel_v1_decision_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1662,7 @@ func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
 func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{13}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CheckTokenResponse) GetReason() Reason {
@@ -1575,7 +1703,7 @@ type WaitForApprovalRequest struct {
 
 func (x *WaitForApprovalRequest) Reset() {
 	*x = WaitForApprovalRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[14]
+	mi := &file_gavel_v1_decision_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1715,7 @@ func (x *WaitForApprovalRequest) String() string {
 func (*WaitForApprovalRequest) ProtoMessage() {}
 
 func (x *WaitForApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[14]
+	mi := &file_gavel_v1_decision_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1728,7 @@ func (x *WaitForApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForApprovalRequest.ProtoReflect.Descriptor instead.
 func (*WaitForApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{14}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WaitForApprovalRequest) GetServer() string {
@@ -1640,7 +1768,7 @@ type WaitForApprovalResponse struct {
 
 func (x *WaitForApprovalResponse) Reset() {
 	*x = WaitForApprovalResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[15]
+	mi := &file_gavel_v1_decision_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1780,7 @@ func (x *WaitForApprovalResponse) String() string {
 func (*WaitForApprovalResponse) ProtoMessage() {}
 
 func (x *WaitForApprovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[15]
+	mi := &file_gavel_v1_decision_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1793,7 @@ func (x *WaitForApprovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForApprovalResponse.ProtoReflect.Descriptor instead.
 func (*WaitForApprovalResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{15}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{17}
 }
 
 // LeaveApprovalRequest names a waiting call.
@@ -1689,7 +1817,7 @@ type LeaveApprovalRequest struct {
 
 func (x *LeaveApprovalRequest) Reset() {
 	*x = LeaveApprovalRequest{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[16]
+	mi := &file_gavel_v1_decision_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1829,7 @@ func (x *LeaveApprovalRequest) String() string {
 func (*LeaveApprovalRequest) ProtoMessage() {}
 
 func (x *LeaveApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[16]
+	mi := &file_gavel_v1_decision_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1842,7 @@ func (x *LeaveApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveApprovalRequest.ProtoReflect.Descriptor instead.
 func (*LeaveApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{16}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LeaveApprovalRequest) GetServer() string {
@@ -1770,7 +1898,7 @@ type LeaveApprovalResponse struct {
 
 func (x *LeaveApprovalResponse) Reset() {
 	*x = LeaveApprovalResponse{}
-	mi := &file_gavel_v1_decision_proto_msgTypes[17]
+	mi := &file_gavel_v1_decision_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1910,7 @@ func (x *LeaveApprovalResponse) String() string {
 func (*LeaveApprovalResponse) ProtoMessage() {}
 
 func (x *LeaveApprovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gavel_v1_decision_proto_msgTypes[17]
+	mi := &file_gavel_v1_decision_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1923,7 @@ func (x *LeaveApprovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveApprovalResponse.ProtoReflect.Descriptor instead.
 func (*LeaveApprovalResponse) Descriptor() ([]byte, []int) {
-	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{17}
+	return file_gavel_v1_decision_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LeaveApprovalResponse) GetWithdrawn() bool {
@@ -1868,7 +1996,16 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x03max\x18\x05 \x01(\tR\x03max\x12\x1c\n" +
 	"\tremaining\x18\x06 \x01(\tR\tremaining\x127\n" +
 	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x12\x10\n" +
-	"\x03key\x18\b \x01(\tR\x03key\"~\n" +
+	"\x03key\x18\b \x01(\tR\x03key\"X\n" +
+	"\x13DecideStreamRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
+	"\arequest\x18\x02 \x01(\v2\x17.gavel.v1.DecideRequestR\arequest\"\xa0\x01\n" +
+	"\x14DecideStreamResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
+	"\bresponse\x18\x02 \x01(\v2\x18.gavel.v1.DecideResponseR\bresponse\x12\x1d\n" +
+	"\n" +
+	"error_code\x18\x03 \x01(\rR\terrorCode\x12#\n" +
+	"\rerror_message\x18\x04 \x01(\tR\ferrorMessage\"~\n" +
 	"\x12FilterToolsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\tR\x05grant\x12$\n" +
@@ -1977,9 +2114,10 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x15OUTCOME_NOT_DELIVERED\x10\x04\x12\x16\n" +
 	"\x12OUTCOME_UNFINISHED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_CANCELLED\x10\x06\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\a2\x9a\x04\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\a2\xed\x04\n" +
 	"\x0fDecisionService\x12;\n" +
-	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\x12J\n" +
+	"\x06Decide\x12\x17.gavel.v1.DecideRequest\x1a\x18.gavel.v1.DecideResponse\x12Q\n" +
+	"\fDecideStream\x12\x1d.gavel.v1.DecideStreamRequest\x1a\x1e.gavel.v1.DecideStreamResponse(\x010\x01\x12J\n" +
 	"\vFilterTools\x12\x1c.gavel.v1.FilterToolsRequest\x1a\x1d.gavel.v1.FilterToolsResponse\x12;\n" +
 	"\x06Report\x12\x17.gavel.v1.ReportRequest\x1a\x18.gavel.v1.ReportResponse\x12L\n" +
 	"\vWatchPolicy\x12\x1c.gavel.v1.WatchPolicyRequest\x1a\x1d.gavel.v1.WatchPolicyResponse0\x01\x12G\n" +
@@ -2001,7 +2139,7 @@ func file_gavel_v1_decision_proto_rawDescGZIP() []byte {
 }
 
 var file_gavel_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_gavel_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_gavel_v1_decision_proto_goTypes = []any{
 	(StepOutcome)(0),                // 0: gavel.v1.StepOutcome
 	(Effect)(0),                     // 1: gavel.v1.Effect
@@ -2011,63 +2149,69 @@ var file_gavel_v1_decision_proto_goTypes = []any{
 	(*DecideResponse)(nil),          // 5: gavel.v1.DecideResponse
 	(*Step)(nil),                    // 6: gavel.v1.Step
 	(*LimitStatus)(nil),             // 7: gavel.v1.LimitStatus
-	(*FilterToolsRequest)(nil),      // 8: gavel.v1.FilterToolsRequest
-	(*Tool)(nil),                    // 9: gavel.v1.Tool
-	(*FilterToolsResponse)(nil),     // 10: gavel.v1.FilterToolsResponse
-	(*ReportRequest)(nil),           // 11: gavel.v1.ReportRequest
-	(*CallReport)(nil),              // 12: gavel.v1.CallReport
-	(*ReportResponse)(nil),          // 13: gavel.v1.ReportResponse
-	(*WatchPolicyRequest)(nil),      // 14: gavel.v1.WatchPolicyRequest
-	(*WatchPolicyResponse)(nil),     // 15: gavel.v1.WatchPolicyResponse
-	(*CheckTokenRequest)(nil),       // 16: gavel.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),      // 17: gavel.v1.CheckTokenResponse
-	(*WaitForApprovalRequest)(nil),  // 18: gavel.v1.WaitForApprovalRequest
-	(*WaitForApprovalResponse)(nil), // 19: gavel.v1.WaitForApprovalResponse
-	(*LeaveApprovalRequest)(nil),    // 20: gavel.v1.LeaveApprovalRequest
-	(*LeaveApprovalResponse)(nil),   // 21: gavel.v1.LeaveApprovalResponse
-	nil,                             // 22: gavel.v1.DecideRequest.ContextEntry
-	(*durationpb.Duration)(nil),     // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 24: google.protobuf.Timestamp
+	(*DecideStreamRequest)(nil),     // 8: gavel.v1.DecideStreamRequest
+	(*DecideStreamResponse)(nil),    // 9: gavel.v1.DecideStreamResponse
+	(*FilterToolsRequest)(nil),      // 10: gavel.v1.FilterToolsRequest
+	(*Tool)(nil),                    // 11: gavel.v1.Tool
+	(*FilterToolsResponse)(nil),     // 12: gavel.v1.FilterToolsResponse
+	(*ReportRequest)(nil),           // 13: gavel.v1.ReportRequest
+	(*CallReport)(nil),              // 14: gavel.v1.CallReport
+	(*ReportResponse)(nil),          // 15: gavel.v1.ReportResponse
+	(*WatchPolicyRequest)(nil),      // 16: gavel.v1.WatchPolicyRequest
+	(*WatchPolicyResponse)(nil),     // 17: gavel.v1.WatchPolicyResponse
+	(*CheckTokenRequest)(nil),       // 18: gavel.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),      // 19: gavel.v1.CheckTokenResponse
+	(*WaitForApprovalRequest)(nil),  // 20: gavel.v1.WaitForApprovalRequest
+	(*WaitForApprovalResponse)(nil), // 21: gavel.v1.WaitForApprovalResponse
+	(*LeaveApprovalRequest)(nil),    // 22: gavel.v1.LeaveApprovalRequest
+	(*LeaveApprovalResponse)(nil),   // 23: gavel.v1.LeaveApprovalResponse
+	nil,                             // 24: gavel.v1.DecideRequest.ContextEntry
+	(*durationpb.Duration)(nil),     // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 26: google.protobuf.Timestamp
 }
 var file_gavel_v1_decision_proto_depIdxs = []int32{
-	22, // 0: gavel.v1.DecideRequest.context:type_name -> gavel.v1.DecideRequest.ContextEntry
-	23, // 1: gavel.v1.DecideRequest.hold:type_name -> google.protobuf.Duration
+	24, // 0: gavel.v1.DecideRequest.context:type_name -> gavel.v1.DecideRequest.ContextEntry
+	25, // 1: gavel.v1.DecideRequest.hold:type_name -> google.protobuf.Duration
 	1,  // 2: gavel.v1.DecideResponse.effect:type_name -> gavel.v1.Effect
 	2,  // 3: gavel.v1.DecideResponse.reason:type_name -> gavel.v1.Reason
-	23, // 4: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
+	25, // 4: gavel.v1.DecideResponse.retry_after:type_name -> google.protobuf.Duration
 	7,  // 5: gavel.v1.DecideResponse.limits:type_name -> gavel.v1.LimitStatus
 	1,  // 6: gavel.v1.DecideResponse.shadow_effect:type_name -> gavel.v1.Effect
 	2,  // 7: gavel.v1.DecideResponse.shadow_reason:type_name -> gavel.v1.Reason
 	6,  // 8: gavel.v1.DecideResponse.steps:type_name -> gavel.v1.Step
-	24, // 9: gavel.v1.DecideResponse.approval_expires_at:type_name -> google.protobuf.Timestamp
+	26, // 9: gavel.v1.DecideResponse.approval_expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 10: gavel.v1.Step.outcome:type_name -> gavel.v1.StepOutcome
-	24, // 11: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
-	9,  // 12: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
-	9,  // 13: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
-	9,  // 14: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
-	12, // 15: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
-	3,  // 16: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	23, // 17: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	2,  // 18: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
-	4,  // 19: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	8,  // 20: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	11, // 21: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	14, // 22: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	16, // 23: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
-	18, // 24: gavel.v1.DecisionService.WaitForApproval:input_type -> gavel.v1.WaitForApprovalRequest
-	20, // 25: gavel.v1.DecisionService.LeaveApproval:input_type -> gavel.v1.LeaveApprovalRequest
-	5,  // 26: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	10, // 27: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	13, // 28: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	15, // 29: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	17, // 30: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
-	19, // 31: gavel.v1.DecisionService.WaitForApproval:output_type -> gavel.v1.WaitForApprovalResponse
-	21, // 32: gavel.v1.DecisionService.LeaveApproval:output_type -> gavel.v1.LeaveApprovalResponse
-	26, // [26:33] is the sub-list for method output_type
-	19, // [19:26] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	26, // 11: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
+	4,  // 12: gavel.v1.DecideStreamRequest.request:type_name -> gavel.v1.DecideRequest
+	5,  // 13: gavel.v1.DecideStreamResponse.response:type_name -> gavel.v1.DecideResponse
+	11, // 14: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
+	11, // 15: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
+	11, // 16: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
+	14, // 17: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
+	3,  // 18: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
+	25, // 19: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	2,  // 20: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	4,  // 21: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	8,  // 22: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideStreamRequest
+	10, // 23: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	13, // 24: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	16, // 25: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	18, // 26: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	20, // 27: gavel.v1.DecisionService.WaitForApproval:input_type -> gavel.v1.WaitForApprovalRequest
+	22, // 28: gavel.v1.DecisionService.LeaveApproval:input_type -> gavel.v1.LeaveApprovalRequest
+	5,  // 29: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	9,  // 30: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideStreamResponse
+	12, // 31: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	15, // 32: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	17, // 33: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	19, // 34: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	21, // 35: gavel.v1.DecisionService.WaitForApproval:output_type -> gavel.v1.WaitForApprovalResponse
+	23, // 36: gavel.v1.DecisionService.LeaveApproval:output_type -> gavel.v1.LeaveApprovalResponse
+	29, // [29:37] is the sub-list for method output_type
+	21, // [21:29] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
@@ -2081,7 +2225,7 @@ func file_gavel_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gavel_v1_decision_proto_rawDesc), len(file_gavel_v1_decision_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	DecisionService_Decide_FullMethodName          = "/gavel.v1.DecisionService/Decide"
+	DecisionService_DecideStream_FullMethodName    = "/gavel.v1.DecisionService/DecideStream"
 	DecisionService_FilterTools_FullMethodName     = "/gavel.v1.DecisionService/FilterTools"
 	DecisionService_Report_FullMethodName          = "/gavel.v1.DecisionService/Report"
 	DecisionService_WatchPolicy_FullMethodName     = "/gavel.v1.DecisionService/WatchPolicy"
@@ -40,8 +41,13 @@ const (
 type DecisionServiceClient interface {
 	// Decide judges one call and, if it is allowed, charges its limits. A refusal is a response,
 	// not a gRPC error. Run the call only on EFFECT_ALLOW; treat everything else, errors included,
-	// as a refusal.
+	// as a refusal. An overloaded service answers RESOURCE_EXHAUSTED, having charged nothing.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*DecideResponse, error)
+	// DecideStream is Decide for many calls in flight on one stream, answered in any order. The service
+	// works on up to 256 of a stream's calls at once, and answers all that it has read before it ends
+	// the stream: with OK after the client's end, with UNAVAILABLE at shutdown, or with UNAUTHENTICATED
+	// once the credential is revoked.
+	DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideStreamRequest, DecideStreamResponse], error)
 	// FilterTools says which tools a caller may see. It charges nothing.
 	FilterTools(ctx context.Context, in *FilterToolsRequest, opts ...grpc.CallOption) (*FilterToolsResponse, error)
 	// Report says how allowed calls ended. It logs each outcome and gives back the charges that
@@ -79,6 +85,19 @@ func (c *decisionServiceClient) Decide(ctx context.Context, in *DecideRequest, o
 	return out, nil
 }
 
+func (c *decisionServiceClient) DecideStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideStreamRequest, DecideStreamResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[0], DecisionService_DecideStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DecideStreamRequest, DecideStreamResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_DecideStreamClient = grpc.BidiStreamingClient[DecideStreamRequest, DecideStreamResponse]
+
 func (c *decisionServiceClient) FilterTools(ctx context.Context, in *FilterToolsRequest, opts ...grpc.CallOption) (*FilterToolsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FilterToolsResponse)
@@ -101,7 +120,7 @@ func (c *decisionServiceClient) Report(ctx context.Context, in *ReportRequest, o
 
 func (c *decisionServiceClient) WatchPolicy(ctx context.Context, in *WatchPolicyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPolicyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[0], DecisionService_WatchPolicy_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[1], DecisionService_WatchPolicy_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +149,7 @@ func (c *decisionServiceClient) CheckToken(ctx context.Context, in *CheckTokenRe
 
 func (c *decisionServiceClient) WaitForApproval(ctx context.Context, in *WaitForApprovalRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WaitForApprovalResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[1], DecisionService_WaitForApproval_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DecisionService_ServiceDesc.Streams[2], DecisionService_WaitForApproval_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -169,8 +188,13 @@ func (c *decisionServiceClient) LeaveApproval(ctx context.Context, in *LeaveAppr
 type DecisionServiceServer interface {
 	// Decide judges one call and, if it is allowed, charges its limits. A refusal is a response,
 	// not a gRPC error. Run the call only on EFFECT_ALLOW; treat everything else, errors included,
-	// as a refusal.
+	// as a refusal. An overloaded service answers RESOURCE_EXHAUSTED, having charged nothing.
 	Decide(context.Context, *DecideRequest) (*DecideResponse, error)
+	// DecideStream is Decide for many calls in flight on one stream, answered in any order. The service
+	// works on up to 256 of a stream's calls at once, and answers all that it has read before it ends
+	// the stream: with OK after the client's end, with UNAVAILABLE at shutdown, or with UNAUTHENTICATED
+	// once the credential is revoked.
+	DecideStream(grpc.BidiStreamingServer[DecideStreamRequest, DecideStreamResponse]) error
 	// FilterTools says which tools a caller may see. It charges nothing.
 	FilterTools(context.Context, *FilterToolsRequest) (*FilterToolsResponse, error)
 	// Report says how allowed calls ended. It logs each outcome and gives back the charges that
@@ -200,6 +224,9 @@ type UnimplementedDecisionServiceServer struct{}
 
 func (UnimplementedDecisionServiceServer) Decide(context.Context, *DecideRequest) (*DecideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Decide not implemented")
+}
+func (UnimplementedDecisionServiceServer) DecideStream(grpc.BidiStreamingServer[DecideStreamRequest, DecideStreamResponse]) error {
+	return status.Error(codes.Unimplemented, "method DecideStream not implemented")
 }
 func (UnimplementedDecisionServiceServer) FilterTools(context.Context, *FilterToolsRequest) (*FilterToolsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FilterTools not implemented")
@@ -257,6 +284,13 @@ func _DecisionService_Decide_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _DecisionService_DecideStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DecisionServiceServer).DecideStream(&grpc.GenericServerStream[DecideStreamRequest, DecideStreamResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DecisionService_DecideStreamServer = grpc.BidiStreamingServer[DecideStreamRequest, DecideStreamResponse]
 
 func _DecisionService_FilterTools_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FilterToolsRequest)
@@ -381,6 +415,12 @@ var DecisionService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "DecideStream",
+			Handler:       _DecisionService_DecideStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "WatchPolicy",
 			Handler:       _DecisionService_WatchPolicy_Handler,

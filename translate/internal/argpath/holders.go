@@ -49,3 +49,8 @@ func Holders(paths []Path) []Holder {
 	}
 	return holders
 }
+
+// Spreads reports whether the path has [*].
+func (p Path) Spreads() bool {
+	return slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Kind == Each })
+}

@@ -83,20 +83,26 @@ func constants(policy *model.Policy) []binding {
 
 func keyChecks(paths []argpath.Path) (checks []*ast.Term) {
 	for _, holder := range argpath.Holders(paths) {
-		checks = append(checks, call("exact_keys", valuesAt(holder.Steps), ast.ArrayTerm(stringTerms(holder.Keys)...)))
+		checks = append(checks, keyCheck(holder))
 	}
 	return checks
 }
 
+func keyCheck(holder argpath.Holder) *ast.Term {
+	return call("exact_keys", valuesAt(holder.Steps), ast.ArrayTerm(stringTerms(holder.Keys)...))
+}
+
 // steps are a tool's rules, in the order in which they may refuse a call.
-func steps(tool *model.Tool) []binding {
+func steps(tool *model.Tool) []binding { return stepsReading(tool, tool.Paths()) }
+
+func stepsReading(tool *model.Tool, paths []argpath.Path) []binding {
 	place := "/tools/" + tool.Name
 	if tool.Deny {
 		return []binding{{place + "/action", verdictName, call("deny_action", ast.StringTerm(tool.Reason))}}
 	}
 
 	var checks, limits []binding
-	for i, check := range keyChecks(tool.Paths()) {
+	for i, check := range keyChecks(paths) {
 		checks = append(checks, binding{"A key that these rules read may not come in another letter case.", fmt.Sprintf("keys_%d", i), check})
 	}
 	checks = append(checks, predicates(place, "require", tool.Require)...)

@@ -37,15 +37,16 @@ func Module(policy *model.Policy) (*ast.Module, error) {
 // Query returns the body of a tool's printed rule, followed by the rest of the decision.
 // A nil tool stands for those that the policy does not list.
 func Query(tool *model.Tool, result ast.Var) ast.Body {
-	var body ast.Body
-	verdict := ast.VarTerm("unlisted")
-	if tool != nil {
-		verdict = ast.VarTerm(verdictName)
-		for _, step := range steps(tool) {
-			body.Append(ast.Assign.Expr(ast.VarTerm(step.name), step.value).SetLocation(generated))
-		}
+	if tool == nil {
+		return decision(nil, ast.VarTerm("unlisted"), result)
 	}
-	decision := ast.CallTerm(ast.RefTerm(ast.VarTerm("decide")), verdict)
-	body.Append(ast.Equality.Expr(ast.NewTerm(result), decision).SetLocation(generated))
-	return body
+	return decision(steps(tool), ast.VarTerm(verdictName), result)
+}
+
+func decision(steps []binding, verdict *ast.Term, result ast.Var) ast.Body {
+	var body []*ast.Expr
+	for _, step := range steps {
+		body = append(body, ast.Assign.Expr(ast.VarTerm(step.name), step.value))
+	}
+	return bodyOf(append(body, ast.Equality.Expr(ast.NewTerm(result), ast.CallTerm(ast.RefTerm(ast.VarTerm("decide")), verdict))))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/gavel-mcp/gavel/translate/internal/argpath"
 	"github.com/gavel-mcp/gavel/translate/internal/model"
 	"github.com/gavel-mcp/gavel/translate/internal/pattern"
 )
@@ -50,7 +49,7 @@ func ToolParts(tool *model.Tool) []Part {
 	parts = append(parts, predicateParts(place, "require_approval_if", tool.ApprovalIf)...)
 	for _, path := range tool.LogArgs {
 		value := valuesAt(path.Steps)
-		if !slices.ContainsFunc(path.Steps, func(step argpath.Step) bool { return step.Kind == argpath.Each }) {
+		if !path.Spreads() {
 			value = ast.RefTerm(value, ast.IntNumberTerm(0))
 		}
 		parts = append(parts, Part{"log_args", place + "/log_args/" + path.Text, tool.Offset, ast.ObjectTerm(field(path.Text, value))})

@@ -35,6 +35,10 @@ func predicateTerm(function string, predicate model.Predicate) *ast.Term {
 }
 
 func conditionTerm(c model.Condition) *ast.Term {
+	return call("condition", valuesAt(c.Path.Steps), conditionSpec(c))
+}
+
+func conditionSpec(c model.Condition) *ast.Term {
 	spec := [][2]*ast.Term{
 		field("path", ast.StringTerm(c.Path.Text)),
 		field("op", ast.StringTerm(c.Op)),
@@ -46,7 +50,7 @@ func conditionTerm(c model.Condition) *ast.Term {
 	if c.IfAbsent {
 		spec = append(spec, field("if_absent", ast.BooleanTerm(true)))
 	}
-	return call("condition", valuesAt(c.Path.Steps), ast.ObjectTerm(spec...))
+	return ast.ObjectTerm(spec...)
 }
 
 // spreaders has the library's function for each step that leads to many values.
@@ -58,18 +62,22 @@ func valuesAt(steps []argpath.Step) *ast.Term {
 	for start > 0 && spreaders[steps[start-1].Kind] == "" {
 		start--
 	}
-	var tail []*ast.Term
-	for _, step := range steps[start:] {
-		if step.Kind == argpath.Index {
-			tail = append(tail, ast.IntNumberTerm(step.Index))
-		} else {
-			tail = append(tail, ast.StringTerm(step.Key))
-		}
-	}
+	tail := stepTerms(steps[start:])
 	if start == 0 {
 		return call("arg", ast.ArrayTerm(tail...))
 	}
 	return call(spreaders[steps[start-1].Kind], valuesAt(steps[:start-1]), ast.ArrayTerm(tail...))
+}
+
+func stepTerms(steps []argpath.Step) (terms []*ast.Term) {
+	for _, step := range steps {
+		if step.Kind == argpath.Index {
+			terms = append(terms, ast.IntNumberTerm(step.Index))
+		} else {
+			terms = append(terms, ast.StringTerm(step.Key))
+		}
+	}
+	return terms
 }
 
 func limitTerm(place string, limit model.Limit) *ast.Term {

@@ -1,0 +1,79 @@
+// Gavel-bench measures Gavel against baselines in the same run, on loopback. docs/performance.md gives the method.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+// settings are the flags.
+type settings struct {
+	gavel, peer string
+	rounds      int
+	span, soak  time.Duration
+	only        *regexp.Regexp
+}
+
+func main() {
+	var err error
+	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
+		err = roles[os.Args[1]](os.Args[2:])
+	} else {
+		err = run(readFlags())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "gavel-bench:", err)
+		os.Exit(2)
+	}
+}
+
+func readFlags() settings {
+	s := settings{only: regexp.MustCompile("")}
+	flag.StringVar(&s.gavel, "gavel", "", "the `program` to measure (default: built from this checkout)")
+	flag.StringVar(&s.peer, "peer", "", "also measure this stdio proxy: a `command` for sh, to which the server's command is appended")
+	flag.IntVar(&s.rounds, "rounds", 7, "how often each subject and its baseline take turns")
+	flag.DurationVar(&s.span, "round-time", time.Second, "how long each turn lasts")
+	flag.DurationVar(&s.soak, "soak", 0, "instead, keep a service under load with changing grants and reloads for this `long`")
+	flag.Func("only", "take only the measures whose names match this `pattern`", func(pattern string) (err error) {
+		s.only, err = regexp.Compile(pattern)
+		return err
+	})
+	flag.Parse()
+	return s
+}
+
+func run(s settings) (err error) {
+	if s.rounds < 1 || s.span <= 0 || flag.NArg() > 0 {
+		return errors.New("give only flags, with at least one round that takes some time; see -help")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	b := &bench{settings: s, ctx: ctx}
+	if b.self, err = os.Executable(); err != nil {
+		return err
+	}
+	if b.dir, err = os.MkdirTemp("", "gavel-bench"); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, os.RemoveAll(b.dir)) }()
+	if b.gavel == "" {
+		b.gavel = filepath.Join(b.dir, "gavel.exe")
+		if out, err := exec.CommandContext(ctx, "go", "build", "-o", b.gavel, "github.com/gavel-mcp/gavel/cmd/gavel").CombinedOutput(); err != nil {
+			return fmt.Errorf("building gavel: %w: %s; run this in a checkout, or give -gavel", err, out)
+		}
+	}
+	if s.soak > 0 {
+		return b.runSoak(os.Stdout)
+	}
+	return b.runMeasures(os.Stdout)
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"time"
+)
+
+type (
+	starter = func() (*subject, error)
+	// turn takes one sample. finish, which may be nil, is called after the last.
+	turn struct {
+		take   func() (sample, error)
+		finish func() error
+	}
+	side = func() (turn, error)
+)
+
+// measure compares a subject with a baseline.
+type measure struct {
+	name, against     string
+	subject, baseline side
+	figures           []figure
+}
+
+// figure is a ratio of the two, with its target. Zero stands for none.
+type figure struct {
+	name            string
+	of              func(sample) float64
+	atMost, atLeast float64
+}
+
+func latency(atMost float64) figure {
+	return figure{name: "time", of: func(s sample) float64 { return s.p50.Seconds() }, atMost: atMost}
+}
+
+func throughput(atLeast float64) figure {
+	return figure{name: "calls/s", of: func(s sample) float64 { return s.perSecond }, atLeast: atLeast}
+}
+
+func (b *bench) measures() []measure {
+	scaling := []figure{latency(12), {name: "memory", of: func(s sample) float64 { return s.peakMiB }, atMost: 12}}
+	one, many := b.driven(1), b.driven(inFlight)
+	all := []measure{
+		{"stdio-latency", "line relay", one(b.stdioProxy), one(b.relay), []figure{latency(1.5)}},
+		{"stdio-throughput", "line relay", many(b.stdioProxy), many(b.relay), []figure{throughput(0.33)}},
+		{"stdio-remote", "embedded", many(b.remoteProxy), many(b.stdioProxy), []figure{throughput(0)}},
+		{"gateway", "ReverseProxy", many(b.gateway), many(b.plainGateway), []figure{throughput(0.6)}},
+		{"unary", "empty method", many(b.unaryDecide), many(b.emptyMethod), []figure{throughput(0.6)}},
+		{"stream", "opa run", many(b.streamAmong(usualTools)), many(b.stockOPA), []figure{throughput(4)}},
+		{"stream-redis", "SQLite", many(b.streamOnRedis), many(b.streamAmong(usualTools)), []figure{throughput(0.7)}},
+		{"5000-tools", "5 tools", many(b.streamAmong(5000)), many(b.streamAmong(5)), []figure{{name: "time", of: func(s sample) float64 { return 1 / s.perSecond }, atMost: 1.2}}},
+		{"load-5000-tools", "500 tools", b.fresh(5000, 0), b.fresh(500, 0), scaling},
+		{"10MiB-argument", "1 MiB", b.fresh(5, 10<<20), b.fresh(5, 1<<20), scaling},
+	}
+	if b.peer != "" {
+		all = append(all,
+			measure{"peer-latency", "line relay", one(b.peerProxy), one(b.relay), []figure{latency(0)}},
+			measure{"peer-throughput", "line relay", many(b.peerProxy), many(b.relay), []figure{throughput(0)}})
+	}
+	return slices.DeleteFunc(all, func(m measure) bool { return !b.only.MatchString(m.name) })
+}
+
+// driven keeps one subject through all the rounds, after a turn that is not counted.
+func (b *bench) driven(callers int) func(starter) side {
+	return func(start starter) side {
+		return func() (turn, error) {
+			s, err := start()
+			if err == nil {
+				_, err = s.drive(callers, b.span/2)
+			}
+			return turn{func() (sample, error) { return s.drive(callers, b.span) }, func() error { return b.audit(s) }}, err
+		}
+	}
+}
+
+// fresh starts a proxy for each turn, and times its first call: from the start or, for a large argument, from when it is sent.
+func (b *bench) fresh(tools, size int) side {
+	return func() (turn, error) {
+		var items string
+		if size > 0 {
+			items = itemsOf(size)
+		}
+		return turn{take: func() (sample, error) {
+			s, err := b.gavelOverStdio(tools, items)
+			if err != nil {
+				return sample{}, err
+			}
+			defer s.stop()
+			taken, err := s.drive(1, 0)
+			if size == 0 {
+				taken.p50 = time.Since(s.started)
+			}
+			return sample{p50: taken.p50, peakMiB: taken.peakMiB}, errors.Join(err, b.audit(s))
+		}}, nil
+	}
+}
+
+// take has the two sides go first in turn.
+func (b *bench) take(m measure) (samples [2][]sample, err error) {
+	defer b.stopAll()
+	var turns [2]turn
+	for i, start := range []side{m.subject, m.baseline} {
+		if turns[i], err = start(); err != nil {
+			return samples, err
+		}
+	}
+	for step := range 2 * b.rounds {
+		i := (step + step/2) % 2
+		time.Sleep(b.span / 5) // The other side may still be sending reports and history.
+		taken, err := turns[i].take()
+		if err != nil {
+			return samples, err
+		}
+		samples[i] = append(samples[i], taken)
+	}
+	for _, t := range turns {
+		if t.finish != nil {
+			err = errors.Join(err, t.finish())
+		}
+	}
+	return samples, err
+}
+
+func (b *bench) runMeasures(out io.Writer) error {
+	measures := b.measures()
+	if len(measures) == 0 {
+		return errors.New("-only matches no measure")
+	}
+	fmt.Fprintf(out, "%s/%s, %d cores, %s; medians of %d rounds of %v\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.rounds, b.span)
+	printHeading(out)
+	var skipped error
+	for _, m := range measures {
+		switch samples, err := b.take(m); {
+		case errors.Is(err, errMissing):
+			skipped = errors.Join(skipped, fmt.Errorf("%s was not measured: %w", m.name, err))
+		case err != nil:
+			return fmt.Errorf("%s: %w", m.name, err)
+		default:
+			printMeasure(out, m, samples[0], samples[1])
+		}
+	}
+	return skipped
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// roles are the servers and baselines. Each runs as a process of its own, as Gavel does.
+var roles = map[string]func(args []string) error{
+	"stdio-server":  func([]string) error { return eachLine(os.Stdin, os.Stdout, answer) },
+	"line-relay":    lineRelay,
+	"http-server":   httpServer,
+	"reverse-proxy": reverseProxy,
+	"empty-grpc":    emptyGRPC,
+}
+
+const maxLine = 32 << 20
+
+// eachLine writes each line by itself.
+func eachLine(in io.Reader, out io.Writer, change func(line []byte) []byte) error {
+	lines := bufio.NewScanner(in)
+	lines.Buffer(make([]byte, 64<<10), maxLine)
+	var buffer []byte
+	for lines.Scan() {
+		if changed := change(lines.Bytes()); changed != nil {
+			buffer = append(append(buffer[:0], changed...), '\n')
+			if _, err := out.Write(buffer); err != nil {
+				return err
+			}
+		}
+	}
+	return lines.Err()
+}
+
+// member returns the first value of that name, if it is a number or a plain string.
+func member(message, name string) string {
+	_, rest, _ := strings.Cut(message, `"`+name+`":`)
+	return rest[:max(0, strings.IndexAny(rest, ",}"))]
+}
+
+// answer is an MCP server that does next to nothing, so that a proxy's cost shows in full.
+func answer(line []byte) []byte {
+	message := string(line[:min(len(line), 512)])
+	switch id := member(message, "id"); {
+	case id == "":
+		return nil
+	case member(message, "method") == `"tools/call"`:
+		return []byte(mcpReply(id, member(message, "amount")))
+	default:
+		return []byte(replyStart + id + `,"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}}`)
+	}
+}
+
+func lineRelay(command []string) error {
+	server := exec.Command(command[0], command[1:]...)
+	in, inErr := server.StdinPipe()
+	out, outErr := server.StdoutPipe()
+	if err := errors.Join(inErr, outErr, server.Start()); err != nil {
+		return err
+	}
+	same := func(line []byte) []byte { return line }
+	go func() { _, _ = eachLine(os.Stdin, in, same), in.Close() }() // The client sees any failure.
+	return errors.Join(eachLine(out, os.Stdout, same), server.Wait())
+}
+
+// listen says where, as Gavel does.
+func listen(serve func(net.Listener) error) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "listening address=%s \n", listener.Addr())
+	return serve(listener)
+}
+
+func serveHTTP(handler http.Handler) error {
+	return listen(func(listener net.Listener) error { return http.Serve(listener, handler) })
+}
+
+func httpServer([]string) error {
+	return serveHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // The client sees any failure.
+		w.Header().Set("Content-Type", "application/json")
+		if strings.Contains(string(body), `"method":"initialize"`) {
+			w.Header().Set("Mcp-Session-Id", "bench")
+		}
+		_, _ = w.Write(answer(body))
+	}))
+}
+
+func reverseProxy(args []string) error {
+	target, err := url.Parse(args[0])
+	if err != nil {
+		return err
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: inFlight} // By default it would keep two, and be much slower.
+	return serveHTTP(proxy)
+}
+
+type emptyService struct {
+	gavelv1.UnimplementedDecisionServiceServer
+}
+
+func (emptyService) Decide(context.Context, *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
+	return &gavelv1.DecideResponse{Effect: gavelv1.Effect_EFFECT_ALLOW}, nil
+}
+
+func emptyGRPC([]string) error {
+	server := grpc.NewServer()
+	gavelv1.RegisterDecisionServiceServer(server, emptyService{})
+	return listen(server.Serve)
+}

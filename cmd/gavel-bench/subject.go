@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+const inFlight = 64
+
+// subject is something that answers calls.
+type subject struct {
+	*process
+	// call makes the call n, and checks its answer. It is safe for concurrent use.
+	call func(n int64) error
+	// state is where a Gavel keeps its totals. It is empty for anything else.
+	state string
+	calls atomic.Int64
+}
+
+// sample is one turn's figures.
+type sample struct {
+	perSecond float64
+	p50, p99  time.Duration
+	peakMiB   float64
+}
+
+// drive keeps that many calls in flight for span.
+func (s *subject) drive(callers int, span time.Duration) (sample, error) {
+	times, errs := make([][]time.Duration, callers), make([]error, callers)
+	var running sync.WaitGroup
+	start := time.Now()
+	defer time.AfterFunc(span+giveUp, s.stop).Stop()
+	for i := range callers {
+		running.Go(func() {
+			for began := time.Now(); errs[i] == nil && (began.Sub(start) < span || times[i] == nil); {
+				errs[i] = s.call(s.calls.Add(1))
+				ended := time.Now()
+				times[i], began = append(times[i], ended.Sub(began)), ended
+			}
+		})
+	}
+	running.Wait()
+	elapsed, all := time.Since(start), slices.Concat(times...)
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+		return sample{}, fmt.Errorf("%w\n%.1000s", errs[i], s.stderr())
+	}
+	slices.Sort(all)
+	return sample{float64(len(all)) / elapsed.Seconds(), all[len(all)/2], all[len(all)*99/100], s.peakMemory()}, nil
+}
+
+// audit checks that a Gavel has really been judging: it refuses what it should, and has counted each call once.
+func (b *bench) audit(s *subject) error {
+	if s.state == "" {
+		return nil
+	}
+	if err := s.call(tooMuch); !errors.Is(err, errRefused) {
+		return errors.Join(errors.New("a call that breaks a rule was not refused"), err)
+	}
+	listed, err := b.output(s.Dir, b.gavel, "counters", "list", "--json", "--state", s.state)
+	if err != nil {
+		return err
+	}
+	var list struct {
+		Counters []struct {
+			Total string `json:"total"`
+		} `json:"counters"`
+	}
+	if err := json.Unmarshal([]byte(listed), &list); err != nil {
+		return err
+	}
+	var counted int64
+	for _, c := range list.Counters {
+		total, _ := strconv.ParseInt(c.Total, 10, 64) // The sum would be wrong.
+		counted += total
+	}
+	if counted != s.calls.Load() {
+		return fmt.Errorf("%d calls were allowed, and %d were counted", s.calls.Load(), counted)
+	}
+	return nil
+}
+
+// waiters pairs answers that come in any order with their calls.
+type waiters[T any] struct {
+	mu      sync.Mutex
+	waiting map[int64]chan T
+	ended   error
+}
+
+// exchange calls send, for one call at a time, and waits for the answer.
+func (w *waiters[T]) exchange(n int64, sending *sync.Mutex, send func() error) (answer T, err error) {
+	answered := make(chan T, 1)
+	w.mu.Lock()
+	if w.waiting == nil {
+		w.waiting = map[int64]chan T{}
+	}
+	w.waiting[n], err = answered, w.ended
+	w.mu.Unlock()
+	if err == nil {
+		sending.Lock()
+		err = send()
+		sending.Unlock()
+	}
+	if err != nil {
+		return answer, err
+	}
+	if answer, open := <-answered; open {
+		return answer, nil
+	}
+	return answer, w.ended
+}
+
+// serve hands out what next returns, until that fails or gives what nobody asked for.
+func (w *waiters[T]) serve(next func() (n int64, answer T, err error)) {
+	for w.ended == nil {
+		n, answer, err := next()
+		w.mu.Lock()
+		if answered := w.waiting[n]; err == nil && answered != nil {
+			delete(w.waiting, n)
+			answered <- answer
+		} else {
+			w.ended = errors.Join(fmt.Errorf("the answers ended, or one was for no call: %.300v", any(answer)), err)
+			for _, answered := range w.waiting {
+				close(answered)
+			}
+		}
+		w.mu.Unlock()
+	}
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	usualTools = 500
+	calledTool = "tool_3"
+	// tooMuch is an amount that the policy refuses. Each call has a smaller one, of its own.
+	tooMuch = 2_000_000_000
+)
+
+// policyText gives each tool two argument rules and a limit. No run reaches that, or outlasts its window.
+func policyText(tools, edition int) []byte {
+	text := []byte(`{"version": "1", "default": "deny", "tools": {`)
+	for i := range tools {
+		text = fmt.Appendf(text, `
+"tool_%d": {
+  "require": [{"conditions": [{"path": "args.currency", "op": "in", "value": ["usd", "eur"]}]}],
+  "deny_if": [{"conditions": [{"path": "args.amount", "op": "gt", "value": %d, "if_absent": true}]}],
+  "limits": [{"counter": "tool_%[1]d_calls", "window": 1000000000, "max": 1000000000000}]},`, i, tooMuch/2+i+edition)
+	}
+	return append(text, "\n}}\n"...)
+}
+
+// newHome returns a folder with a policy.json.
+func (b *bench) newHome(tools int) (dir string, err error) {
+	if dir, err = os.MkdirTemp(b.dir, ""); err != nil {
+		return "", err
+	}
+	// Gavel reads a file that is brand new again, in case the clock has hidden an edit.
+	path, old := filepath.Join(dir, "policy.json"), time.Now().Add(-time.Hour)
+	return dir, errors.Join(os.WriteFile(path, policyText(tools, 0), 0o600), os.Chtimes(path, old, old))
+}
+
+// arguments returns those of the call n. items is a JSON list, or empty.
+func arguments(n int64, items string) string {
+	number := strconv.FormatInt(n, 10)
+	if items != "" {
+		items = `,"items":` + items
+	}
+	return `{"amount":` + number + `,"currency":"usd","note":"order ` + number + `"` + items + "}"
+}
+
+// itemsOf returns a list of small objects, which is the costliest kind of JSON for its size.
+func itemsOf(size int) string {
+	const item = `{"sku":"a-1","n":2},`
+	return "[" + strings.Repeat(item, size/len(item)) + "{}]"
+}
+
+func mcpCall(n int64, items string) []byte {
+	return []byte(`{"jsonrpc":"2.0","id":` + strconv.FormatInt(n, 10) + `,"method":"tools/call","params":{"name":"` + calledTool + `","arguments":` + arguments(n, items) + "}}\n")
+}
+
+const replyStart = `{"jsonrpc":"2.0","id":`
+
+func mcpReply(id, amount string) string {
+	return replyStart + id + `,"result":{"content":[{"type":"text","text":"paid ` + amount + `"}]}}`
+}
+
+var errRefused = errors.New("the call was refused")
+
+// checkReply takes nothing for an allow but the server's own answer to that very call.
+func checkReply(n int64, reply string) error {
+	switch number := strconv.FormatInt(n, 10); {
+	case strings.Contains(reply, `"paid `+number+`"`):
+		return nil
+	case strings.Contains(reply, `"isError":true`):
+		return fmt.Errorf("%w: %.300s", errRefused, reply)
+	}
+	return fmt.Errorf("the call %d got %.300s", n, reply)
+}

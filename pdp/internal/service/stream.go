@@ -1,0 +1,93 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/workers"
+	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
+)
+
+// maxOnStream bounds a stream's calls from when they are read until their answers are sent. Beyond it,
+// gRPC's flow control holds the client back.
+const maxOnStream = 256
+
+type callStream = grpc.BidiStreamingServer[gavelv1.DecideStreamRequest, gavelv1.DecideStreamResponse]
+
+// answering is the state of one DecideStream.
+type answering struct {
+	*Decisions
+	stream callStream
+	// working has a token for each call that has not been answered.
+	working chan struct{}
+	sending sync.Mutex
+}
+
+// DecideStream implements the RPC.
+func (d *Decisions) DecideStream(stream callStream) (err error) {
+	a := &answering{Decisions: d, stream: stream, working: make(chan struct{}, maxOnStream)}
+	ctx, stop := context.WithCancel(stream.Context())
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- a.read(ctx) }() // Only the handler's return can end a read.
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = errStreamEnded
+	}
+	for range maxOnStream {
+		a.working <- struct{}{}
+	}
+	return err
+}
+
+var errStreamEnded = status.Error(codes.Unavailable, "the decision service is shutting down")
+
+func (a *answering) read(ctx context.Context) error {
+	calls, table := context.WithoutCancel(ctx), a.Access.Current()
+	for first := true; ; first = false {
+		message, err := a.stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case a.working <- struct{}{}:
+		case <-ctx.Done():
+			return errStreamEnded
+		}
+		if who, now := askerOf(calls), a.Access.Current(); who.Credential != nil && (first || now != table || who.Check(time.Now()) != nil) {
+			if who, err = a.authorize(who.token, gavelv1.DecisionService_DecideStream_FullMethodName); err != nil {
+				<-a.working
+				a.Metrics.Rejected.WithLabelValues(status.Code(err).String()).Inc()
+				return err
+			}
+			calls, table = context.WithValue(context.WithoutCancel(ctx), askerKey{}, who), now
+		}
+		as := calls
+		workers.Go(func() { a.answer(as, message) })
+	}
+}
+
+func (a *answering) answer(ctx context.Context, message *gavelv1.DecideStreamRequest) {
+	defer func() { <-a.working }()
+	response, err := a.Decide(ctx, message.GetRequest())
+	answer := &gavelv1.DecideStreamResponse{Id: message.GetId(), Response: response}
+	if err != nil {
+		answer.ErrorCode, answer.ErrorMessage = uint32(status.Code(err)), status.Convert(err).Message()
+	}
+	a.sending.Lock()
+	err = a.stream.Send(answer)
+	a.sending.Unlock()
+	if err != nil && response.GetHandle() != "" {
+		a.withdraw(ctx, response.GetHandle())
+	}
+}

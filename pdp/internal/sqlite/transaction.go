@@ -1,0 +1,71 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
+
+// transaction is the connection that writes, for the one batch that runs. It prepares each statement
+// once, and does without sql.Tx, which starts a goroutine for itself and for each query.
+type transaction struct {
+	conn     *sql.Conn
+	prepared map[string]*sql.Stmt
+	ledger   ledger
+}
+
+func (tx *transaction) prepare(statement string) (prepared *sql.Stmt, err error) {
+	if prepared = tx.prepared[statement]; prepared == nil {
+		if prepared, err = tx.conn.PrepareContext(context.Background(), statement); err == nil { //nolint:sqlclosecheck // Closed by close.
+			tx.prepared[statement] = prepared
+		}
+	}
+	return prepared, err
+}
+
+func (tx *transaction) Exec(statement string, args ...any) (sql.Result, error) {
+	prepared, err := tx.prepare(statement)
+	if err != nil {
+		return nil, err
+	}
+	return prepared.Exec(args...)
+}
+
+func (tx *transaction) Query(statement string, args ...any) (*sql.Rows, error) {
+	prepared, err := tx.prepare(statement)
+	if err != nil {
+		return nil, err
+	}
+	return prepared.Query(args...)
+}
+
+func (tx *transaction) QueryRow(statement string, args ...any) *sql.Row {
+	prepared, err := tx.prepare(statement)
+	if err != nil {
+		return tx.conn.QueryRowContext(context.Background(), statement, args...) // Only so can a Row be given the error.
+	}
+	return prepared.QueryRow(args...)
+}
+
+// run commits all of work, or none.
+func (tx *transaction) run(work func() error) error {
+	if _, err := tx.Exec("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	err := work()
+	if err == nil {
+		_, err = tx.Exec("COMMIT")
+	}
+	if err != nil {
+		tx.ledger.forget()
+		_, _ = tx.Exec("ROLLBACK") // SQLite may have rolled back already; err is the cause.
+	}
+	return err
+}
+
+func (tx *transaction) close() (err error) {
+	for _, prepared := range tx.prepared {
+		err = errors.Join(err, prepared.Close())
+	}
+	return errors.Join(err, tx.conn.Close())
+}
