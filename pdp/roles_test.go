@@ -23,6 +23,7 @@ import (
 // mayCall has a row for each RPC. The grant is "a".
 var mayCall = map[string]string{
 	"/gavel.v1.DecisionService/Decide":          "a gateway admin",
+	"/gavel.v1.DecisionService/DecideStream":    "a gateway admin",
 	"/gavel.v1.DecisionService/FilterTools":     "a gateway admin",
 	"/gavel.v1.DecisionService/Report":          "a gateway admin",
 	"/gavel.v1.DecisionService/WatchPolicy":     "a gateway admin",

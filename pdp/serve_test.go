@@ -1,13 +1,9 @@
 package pdp_test
 
 import (
-	"context"
-	"net"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
@@ -16,15 +12,7 @@ import (
 
 func TestRemoteAgreesWithEmbedded(t *testing.T) {
 	s := open(t, twoLimits)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	served := make(chan error)
-	go func() { served <- s.Serve(ctx, listener) }()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	check(t, err)
-	defer conn.Close()
+	conn, stop := s.remotely(t)
 	remote := gavelv1.NewDecisionServiceClient(conn)
 
 	largest := `{"a":"` + strings.Repeat("x", 16<<20-8) + `"}`
@@ -47,7 +35,6 @@ func TestRemoteAgreesWithEmbedded(t *testing.T) {
 	_, err = watch.Recv()
 	check(t, err)
 	stop()
-	check(t, <-served)
 	if _, err := watch.Recv(); err == nil {
 		t.Error("the watch outlived the server")
 	}

@@ -37,10 +37,14 @@ type retrier struct {
 	// several is false if there is certainly no other.
 	several bool
 	avoided avoided
+	lanes   lanes
 }
 
 func (r *retrier) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	return open(context.WithValue(ctx, journeyKey{}, &journey{avoided: &r.avoided}), desc, conn, method, options...)
+	if ctx.Value(journeyKey{}) == nil {
+		ctx = context.WithValue(ctx, journeyKey{}, &journey{avoided: &r.avoided})
+	}
+	return open(ctx, desc, conn, method, options...)
 }
 
 func (r *retrier) unary(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
@@ -48,13 +52,25 @@ func (r *retrier) unary(ctx context.Context, method string, request, response an
 	ctx = context.WithValue(ctx, journeyKey{}, j)
 	final := !r.several || slices.Contains(once, method)
 	impatient := !slices.Contains(slow, method)
+	call, _ := request.(*gavelv1.DecideRequest)
+	decision, _ := response.(*gavelv1.DecideResponse)
+	streamed := false
+	if call != nil {
+		streamed = r.lanes.deciding.Add(1) > 1 && fitsALane(ctx, call)
+		defer r.lanes.deciding.Add(-1)
+	}
 	for attempt := 1; ; attempt++ {
 		trying, cancel := ctx, func() {}
 		if deadline, ok := ctx.Deadline(); ok && impatient && !final {
 			trying, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		}
 		picks := len(j.tried)
-		err := invoke(trying, method, request, response, conn, options...)
+		var err error
+		if streamed {
+			streamed, err = false, r.lanes.decide(trying, conn, j, call, decision)
+		} else {
+			err = invoke(trying, method, request, response, conn, options...)
+		}
 		cancel()
 		avoidLast := func(span time.Duration) {
 			if len(j.tried) > picks {
@@ -62,14 +78,13 @@ func (r *retrier) unary(ctx context.Context, method string, request, response an
 			}
 		}
 
-		decision, _ := response.(*gavelv1.DecideResponse)
 		switch code := status.Code(err); {
 		case final || ctx.Err() != nil:
 			return explain(err)
 		case code == codes.DeadlineExceeded && impatient:
 			avoidLast(avoidSilent)
 			impatient = false
-		case code == codes.Unavailable && len(j.tried) > picks:
+		case code == codes.Unavailable && len(j.tried) > picks, code == codes.ResourceExhausted && j.untried:
 			avoidLast(avoidFailing)
 		case err == nil && (isUnavailable(decision) && j.untried || decision.GetBlocksStale() && len(decision.GetLimits())+len(decision.GetMarks())+len(decision.GetApprovalId()) == 0 && j.promising):
 			// Only this replica's way to the store may be broken. One more opinion settles that.

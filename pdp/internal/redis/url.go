@@ -61,6 +61,8 @@ func parseURL(address string, trust func() *tls.Config) (options rueidis.ClientO
 	options.DisableRetry = true
 	// One connection, on which concurrent calls share round trips.
 	options.DisableCache, options.AlwaysPipelining, options.PipelineMultiplex = true, true, -1
+	// While other commands are out, the next ones wait this long to go in one write.
+	options.MaxFlushDelay = 100 * time.Microsecond
 	return options, tag, nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/gavel-mcp/gavel/pep/internal/upstream"
 )
 
@@ -19,8 +21,35 @@ const (
 	minRate  = 32 << 10
 )
 
+// Open requests keep their messages. Beyond the first smallBody bytes of each, they share room for
+// largestAtOnce of the largest size.
+const (
+	smallBody     = 16 << 10
+	largestAtOnce = 16
+)
+
+var errCrowded = upstream.Refused(http.StatusServiceUnavailable, "The gateway holds as many large messages as it has room for, so the request was not sent.")
+
+// share is one request's part of that room.
+type share struct {
+	room        *semaphore.Weighted
+	read, taken int64
+}
+
+func (s *share) grow(n int) bool {
+	s.read += int64(n)
+	more := max(0, s.read-smallBody-s.taken)
+	if more > 0 && !s.room.TryAcquire(more) {
+		return false
+	}
+	s.taken += more
+	return true
+}
+
+func (s *share) release() { s.room.Release(s.taken) }
+
 // readBody returns the message that a request carries, which is empty for a GET or a DELETE.
-func readBody(out *writer, r *http.Request, limit int) ([]byte, *upstream.Failure) {
+func readBody(out *writer, r *http.Request, limit int, held *share) ([]byte, *upstream.Failure) {
 	tooLarge := func() *upstream.Failure {
 		return upstream.Refused(http.StatusRequestEntityTooLarge, "The message is larger than the limit of %d bytes.", limit)
 	}
@@ -34,11 +63,13 @@ func readBody(out *writer, r *http.Request, limit int) ([]byte, *upstream.Failur
 	case r.ContentLength > int64(limit):
 		return nil, tooLarge()
 	}
-	body, err := io.ReadAll(&paced{http.MaxBytesReader(out.w, r.Body, int64(limit)), out.control, time.Now().Add(readTime)})
+	body, err := io.ReadAll(&paced{http.MaxBytesReader(out.w, r.Body, int64(limit)), out.control, time.Now().Add(readTime), held})
 	_, pastLimit := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case pastLimit:
 		return nil, tooLarge()
+	case errors.Is(err, errCrowded):
+		return nil, errCrowded
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, upstream.Refused(http.StatusRequestTimeout, "The body came too slowly: it may pause for %v, and must average %d KiB a second.", readTime, minRate>>10)
 	case err != nil:
@@ -58,16 +89,20 @@ func isPlainJSON(header http.Header) bool {
 		(charset == "" || charset == "utf-8" || charset == "utf8") && (encoding == "" || encoding == "identity")
 }
 
-// paced fails a body that comes too slowly.
+// paced fails a body that comes too slowly, or that there is no room for.
 type paced struct {
 	body    io.Reader
 	control *http.ResponseController
 	due     time.Time
+	held    *share
 }
 
 func (p *paced) Read(data []byte) (int, error) {
 	_ = p.control.SetReadDeadline(time.Now().Add(min(readTime, time.Until(p.due)))) // It fails only on a closed connection.
 	n, err := p.body.Read(data)
 	p.due = p.due.Add(time.Duration(n) * time.Second / minRate)
+	if !p.held.grow(n) {
+		return 0, errCrowded
+	}
 	return n, err
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -58,6 +59,8 @@ type gateway struct {
 	requests context.Context
 	// open is held by every handler.
 	open *semaphore.Weighted
+	// bodies has room for the bytes of their messages.
+	bodies *semaphore.Weighted
 	// unanswered counts the requests that shutdown waits for.
 	unanswered atomic.Int64
 }
@@ -66,6 +69,7 @@ type gateway struct {
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	g := &gateway{Config: config, paths: map[string]*Route{}, open: semaphore.NewWeighted(maxOpen)}
 	for _, route := range config.Routes {
+		g.bodies = semaphore.NewWeighted(largestAtOnce * min(int64(route.Guard.MaxClientMessage), math.MaxInt64/largestAtOnce)) // All have one limit.
 		route.sessions = newSessions(g.hold)
 		for _, path := range route.Paths {
 			g.paths[path] = route

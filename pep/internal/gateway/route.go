@@ -42,7 +42,9 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 		out.refuse(jsonrpc.ID{}, refusal)
 		return
 	}
-	request, ok := route.read(out, r, guard)
+	held := &share{room: g.bodies}
+	defer held.release()
+	request, ok := route.read(out, r, guard, held)
 	if !ok {
 		return
 	}
@@ -74,8 +76,8 @@ func (g *gateway) serve(out *writer, r *http.Request, route *Route) {
 }
 
 // read answers the client itself if the request is not one to pass on.
-func (route *Route) read(out *writer, r *http.Request, guard *relay.Guard) (request *upstream.Request, ok bool) {
-	body, refusal := readBody(out, r, route.Guard.MaxClientMessage)
+func (route *Route) read(out *writer, r *http.Request, guard *relay.Guard, held *share) (request *upstream.Request, ok bool) {
+	body, refusal := readBody(out, r, route.Guard.MaxClientMessage, held)
 	if refusal != nil {
 		out.refuse(jsonrpc.ID{}, refusal)
 		return nil, false

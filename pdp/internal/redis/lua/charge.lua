@@ -69,10 +69,10 @@ local charges, fits = {}, true
 for i = 5, #KEYS do
   local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 24, 6 * i - 19)
   local c = { key = KEYS[i], length = tonumber(length), amount = amount, max = max, refund_failed = refund_failed }
-  local ends, total, generation = unpack(redis.call('HMGET', c.key, 'ends', 'total', 'generation'))
+  local ends, total, generation, last_max = unpack(redis.call('HMGET', c.key, 'ends', 'total', 'generation', 'max'))
   -- If the clock has been set back, the later window goes on.
   if ends and tonumber(ends) > now then
-    c.ends, c.total, c.generation = tonumber(ends), total, generation
+    c.ends, c.total, c.generation, c.last_max = tonumber(ends), total, generation, last_max
   else
     c.ends, c.total = c.length == 0 and end_of_month() or now - (now - origin) % c.length + c.length, '0'
   end
@@ -100,9 +100,11 @@ if writes and #charges > 0 then
       -- It outlives its window by up to a minute, in case a node with a slower clock takes over.
       redis.call('EXPIRE', c.key, digits(c.ends - now + (c.length == 0 and 60 or math.min(c.length, 60))))
     end
-    redis.call('HSET', c.key, 'max', c.max)
-    redis.call('HINCRBY', c.key, 'total', c.amount)
-    c.total = redis.call('HGET', c.key, 'total')
+    if c.max ~= c.last_max then
+      redis.call('HSET', c.key, 'max', c.max)
+    end
+    local total = redis.call('HINCRBY', c.key, 'total', c.amount)
+    c.total = total < 2 ^ 53 and digits(total) or redis.call('HGET', c.key, 'total')
     table.insert(record, { c.key, c.generation, c.amount, c.refund_failed })
   end
   redis.call('HSET', KEYS[2], receipt, cjson.encode(record))

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/gavel-mcp/gavel/translate"
+)
+
+// FuzzPolicy: a policy is refused with a place, or else compiles, for Gavel and as printed, and gives every call a verdict.
+func FuzzPolicy(f *testing.F) {
+	files, _ := filepath.Glob("../../../examples/policies/*.json")
+	for _, file := range append(files, "../../../translate/testdata/compile/every_field.json") {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(text, `{"amount": 5, "reason": "x", "path": "/srv/project/a.md", "items": [{"price": 1}]}`)
+	}
+	for _, test := range tests {
+		f.Add([]byte(`{"version":1,"default":"deny","tools":{"t":{"require":[{"conditions":[`+condition("args.a", test, false)+`]}]}}}`), `{"a":5}`)
+	}
+	f.Fuzz(func(t *testing.T, text []byte, arguments string) {
+		policy, err := translate.Parse("policy.json", bytes.NewReader(text))
+		if invalid, ok := errors.AsType[*translate.InvalidError](err); ok && len(invalid.Problems) > 0 && invalid.Problems[0].Line > 0 {
+			return
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		printed, err := policy.Rego()
+		if err == nil {
+			_, err = ast.CompileModules(map[string]string{"policy.rego": string(printed)})
+		}
+		e, compileErr := New(policy)
+		if err := errors.Join(err, compileErr); err != nil {
+			t.Fatal(err)
+		}
+		for _, tool := range append(policy.Tools(), "other") {
+			agree(t, e, tool, arguments)
+			if _, err := e.judgeInFull(t.Context(), Call{Tool: tool, Arguments: ParseArguments(arguments, 1<<20)}, nil); err != nil {
+				t.Fatalf("%q: %v", tool, err)
+			}
+		}
+	})
+}
+
+func decode(text string) (value any, err error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
+
+// FuzzArguments: the rules see the values that Go's own reader finds, and the shortcut agrees with the library on them.
+func FuzzArguments(f *testing.F) {
+	for _, seed := range append(others, `{"a" : "\ud83d\ude00\n", "\u0062": [1e400, -0, {"c": null}]} `, `{"a":1,"\u0061":2}`, `{"a":1e401}`, `{}{}`, "null", " ") {
+		f.Add(seed)
+	}
+	var e *Engine
+	f.Fuzz(func(t *testing.T, text string) {
+		if e == nil {
+			e = compile(t, policyOf(map[string]string{"t": `"deny_if": [{"conditions": [` + condition("args.a", "gt 5", false) + `, ` + condition("args.b.c", `neq "x"`, true) + `]}],
+				"limits": [{"counter": "x", "window": "day", "max": 9, "increment_from": "args.a"}]`}))
+		}
+		agree(t, e, "t", text)
+		parsed := ParseArguments(text, 1<<20)
+		if !parsed.Valid() || text == "" {
+			return
+		}
+		want, err := decode(text)
+		if want == nil {
+			want = map[string]any{}
+		}
+		if got, _ := decode(string(parsed.Canonical())); err != nil || !json.Valid([]byte(text)) || !reflect.DeepEqual(got, want) {
+			t.Fatalf("the rules see %v, and Go %v, %v", got, want, err)
+		}
+	})
+}
+
+// FuzzFilePath: the library cleans a path as Go does, and a folder's glob matches all that is within it.
+func FuzzFilePath(f *testing.F) {
+	for _, seed := range []string{"/a/b", "/a/b/../../a//b/./c/", "/../a/bc", "/a/b/..", "a/b", `/a\b`, "/a/b/\n/...", "C:/a/b"} {
+		f.Add(seed)
+	}
+	var e *Engine
+	f.Fuzz(func(t *testing.T, file string) {
+		if e == nil {
+			e = compile(t, policyOf(map[string]string{
+				"within":  `"require": [{"conditions": [` + condition("args.a", `path_within "/a/b"`, false) + `]}]`,
+				"outside": `"deny_if": [{"conditions": [` + condition("args.a", `path_matches "/a/b/**"`, true) + `]}]`,
+			}))
+		}
+		quoted, _ := json.Marshal(file)
+		if !utf8.ValidString(file) || len(file) > 1024 {
+			return
+		}
+		allows := func(tool string) bool {
+			verdict, err := e.Judge(t.Context(), Call{Tool: tool, Arguments: ParseArguments(fmt.Sprintf(`{"a":%s}`, quoted), 1<<20)})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return verdict.Allowed
+		}
+		plain, folder := path.IsAbs(file) && !strings.ContainsAny(file, "\\\x00"), path.Clean(file)+"/"
+		if got := allows("within"); got != (plain && strings.HasPrefix(folder, "/a/b/")) {
+			t.Errorf("path_within gives %v", got)
+		}
+		if got := allows("outside"); strings.HasPrefix(file, "/") && got != (plain && !strings.HasPrefix(strings.ToLower(folder), "/a/b/")) {
+			t.Errorf("path_matches gives %v", !got)
+		}
+	})
+}
