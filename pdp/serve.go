@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/reload"
+	"github.com/gavel-mcp/gavel/pdp/internal/service"
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
 
@@ -93,13 +94,13 @@ func (p *PDP) Serve(ctx context.Context, listener net.Listener) error {
 	return err
 }
 
-// endStreamsWith ends watches at shutdown, which would otherwise wait for them.
+// endStreamsWith ends streams at shutdown, which would otherwise wait for them.
 func endStreamsWith(serving context.Context) grpc.StreamServerInterceptor {
-	return func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-		ctx, cancel := context.WithCancel(stream.Context())
-		defer cancel()
-		defer context.AfterFunc(serving, cancel)()
-		return handle(service, streamWithContext{stream, ctx})
+	return func(implementation any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+		ctx, cancel := context.WithCancelCause(stream.Context())
+		defer cancel(nil)
+		defer context.AfterFunc(serving, func() { cancel(service.ErrShutdown) })()
+		return handle(implementation, streamWithContext{stream, ctx})
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gavel-mcp/gavel/pdp"
 	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
@@ -86,6 +87,17 @@ func TestStreamsOnTwoReplicasReachALimitExactly(t *testing.T) {
 	}
 }
 
+func TestACallOnAStreamIsNotChargedPastItsTimeout(t *testing.T) {
+	s := open(t, streamPolicy)
+	stream, err := s.DecideStream(t.Context())
+	check(t, err)
+	check(t, stream.Send(&gavelv1.DecideStreamRequest{Request: &gavelv1.DecideRequest{Tool: "t", ArgumentsJson: `{"n": 1}`}, Timeout: durationpb.New(0)}))
+	if answer, err := stream.Recv(); err != nil || answer.GetResponse().GetEffect() == gavelv1.Effect_EFFECT_ALLOW {
+		t.Errorf("got %v, %v", answer, err)
+	}
+	s.expectTotals("")
+}
+
 func TestAStreamOutlastsAFailedCallButNotItsCredential(t *testing.T) {
 	c := newCentral(t)
 	stream, err := gavelv1.NewDecisionServiceClient(c.conn).DecideStream(c.as("gateway"))
@@ -150,6 +162,9 @@ func TestOverloadIsShedAndChargesNothing(t *testing.T) {
 			if err := <-errs; status.Code(err) != codes.ResourceExhausted || !strings.Contains(err.Error(), "overloaded") {
 				t.Errorf("got %v", err)
 			}
+		}
+		if _, err := s.Decide(t.Context(), &gavelv1.DecideRequest{Tool: "t", DryRun: true}); (err == nil) != (size > 0) {
+			t.Errorf("beside calls of %d bytes, a small one got %v", size, err)
 		}
 		close(log.closed)
 		for range room {

@@ -14,7 +14,7 @@ import (
 )
 
 func (b *bench) serve(tools int, state string) (p *process, address string, err error) {
-	dir, err := b.newHome(tools)
+	dir, err := b.newHome(policyText(tools, 0))
 	if err != nil {
 		return nil, "", err
 	}
@@ -116,7 +116,7 @@ func (b *bench) streamOnRedis() (*subject, error) {
 }
 
 func (b *bench) stockOPA() (*subject, error) {
-	dir, err := b.newHome(usualTools)
+	dir, err := b.newHome(policyText(usualTools, 0))
 	if err != nil {
 		return nil, err
 	}

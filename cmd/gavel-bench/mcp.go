@@ -56,8 +56,8 @@ func (b *bench) overStdio(dir, items, program string, args ...string) (*subject,
 	}}, err
 }
 
-func (b *bench) gavelOverStdio(tools int, items string) (*subject, error) {
-	dir, err := b.newHome(tools)
+func (b *bench) gavelOverStdio(policy []byte, items string) (*subject, error) {
+	dir, err := b.newHome(policy)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,9 @@ func (b *bench) gavelOverStdio(tools int, items string) (*subject, error) {
 	return s, err
 }
 
-func (b *bench) stdioProxy() (*subject, error) { return b.gavelOverStdio(usualTools, "") }
+func (b *bench) stdioProxy() (*subject, error) {
+	return b.gavelOverStdio(policyText(usualTools, 0), "")
+}
 
 func (b *bench) remoteProxy() (*subject, error) {
 	service, address, err := b.serve(usualTools, "state")
@@ -130,7 +132,7 @@ func (b *bench) overHTTP(dir, program string, args ...string) (*subject, error) 
 }
 
 func (b *bench) gateway() (*subject, error) {
-	dir, err := b.newHome(usualTools)
+	dir, err := b.newHome(policyText(usualTools, 0))
 	if err != nil {
 		return nil, err
 	}

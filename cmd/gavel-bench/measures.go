@@ -43,7 +43,7 @@ func throughput(atLeast float64) figure {
 
 func (b *bench) measures() []measure {
 	scaling := []figure{latency(12), {name: "memory", of: func(s sample) float64 { return s.peakMiB }, atMost: 12}}
-	one, many := b.driven(1), b.driven(inFlight)
+	one, many, few := b.driven(1), b.driven(inFlight), policyText(5, 0)
 	all := []measure{
 		{"stdio-latency", "line relay", one(b.stdioProxy), one(b.relay), []figure{latency(1.5)}},
 		{"stdio-throughput", "line relay", many(b.stdioProxy), many(b.relay), []figure{throughput(0.33)}},
@@ -53,8 +53,9 @@ func (b *bench) measures() []measure {
 		{"stream", "opa run", many(b.streamAmong(usualTools)), many(b.stockOPA), []figure{throughput(4)}},
 		{"stream-redis", "SQLite", many(b.streamOnRedis), many(b.streamAmong(usualTools)), []figure{throughput(0.7)}},
 		{"5000-tools", "5 tools", many(b.streamAmong(5000)), many(b.streamAmong(5)), []figure{{name: "time", of: func(s sample) float64 { return 1 / s.perSecond }, atMost: 1.2}}},
-		{"load-5000-tools", "500 tools", b.fresh(5000, 0), b.fresh(500, 0), scaling},
-		{"10MiB-argument", "1 MiB", b.fresh(5, 10<<20), b.fresh(5, 1<<20), scaling},
+		{"load-5000-tools", "500 tools", b.fresh(policyText(5000, 0), 0), b.fresh(policyText(500, 0), 0), scaling},
+		{"10MiB-argument", "1 MiB", b.fresh(few, 10<<20), b.fresh(few, 1<<20), scaling},
+		{"10MiB-read", "1 MiB", b.fresh(readingItems(few), 10<<20), b.fresh(readingItems(few), 1<<20), scaling},
 	}
 	if b.peer != "" {
 		all = append(all,
@@ -78,14 +79,14 @@ func (b *bench) driven(callers int) func(starter) side {
 }
 
 // fresh starts a proxy for each turn, and times its first call: from the start or, for a large argument, from when it is sent.
-func (b *bench) fresh(tools, size int) side {
+func (b *bench) fresh(policy []byte, size int) side {
 	return func() (turn, error) {
 		var items string
 		if size > 0 {
 			items = itemsOf(size)
 		}
 		return turn{take: func() (sample, error) {
-			s, err := b.gavelOverStdio(tools, items)
+			s, err := b.gavelOverStdio(policy, items)
 			if err != nil {
 				return sample{}, err
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -30,14 +31,19 @@ func policyText(tools, edition int) []byte {
 	return append(text, "\n}}\n"...)
 }
 
+// readingItems has the first rule of each tool read the items, which then have to become OPA's values.
+func readingItems(policy []byte) []byte {
+	return bytes.ReplaceAll(policy, []byte(`"args.currency", "op": "in", "value": ["usd", "eur"]`), []byte(`"args.items", "op": "neq", "value": []`))
+}
+
 // newHome returns a folder with a policy.json.
-func (b *bench) newHome(tools int) (dir string, err error) {
+func (b *bench) newHome(policy []byte) (dir string, err error) {
 	if dir, err = os.MkdirTemp(b.dir, ""); err != nil {
 		return "", err
 	}
 	// Gavel reads a file that is brand new again, in case the clock has hidden an edit.
 	path, old := filepath.Join(dir, "policy.json"), time.Now().Add(-time.Hour)
-	return dir, errors.Join(os.WriteFile(path, policyText(tools, 0), 0o600), os.Chtimes(path, old, old))
+	return dir, errors.Join(os.WriteFile(path, policy, 0o600), os.Chtimes(path, old, old))
 }
 
 // arguments returns those of the call n. items is a JSON list, or empty.

@@ -76,11 +76,18 @@ func (b *browser) sees(selector string, texts ...string) {
 // click presses, with the mouse, the first link, button or choice that has the text and is enabled.
 func (b *browser) click(text string) {
 	b.t.Helper()
+	const find = `{
+		const target = document.readyState === "complete" && [...document.querySelectorAll("a, button:enabled, label")].find(e => e.innerText.startsWith(%q));
+		target.scrollIntoView({block: "center"});
+		const box = target.getClientRects()[0];
+		[box.x + box.width / 2, box.y + box.height / 2]
+	}`
+	var middle []float64
 	eventually(b.t, text, func() bool {
-		return b.holds(fmt.Sprintf(`document.readyState === 'complete' && !![...document.querySelectorAll("a, button:enabled, label")].find(e => e.innerText.startsWith(%q))?.classList.toggle("aim", true)`, text))
+		middle, _ = chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(find, text))) // It fails until there is a target.
+		return len(middle) == 2
 	})
-	b.do(chromedp.Click(chromedp.CSS(".aim")))
-	b.holds(`document.querySelector(".aim").classList.remove("aim")`)
+	b.do(chromedp.MouseClickXY(middle[0], middle[1]))
 }
 
 func (b *browser) types(name, text string) {

@@ -13,6 +13,7 @@ func TestAGatewayShedsLargeMessagesThatItHasNoRoomFor(t *testing.T) {
 		if r.Params.Name == "slow" {
 			sendEvents(w, ": begun\n\n")
 			<-finish
+			return
 		}
 		sendJSON(w, http.StatusOK, result(string(r.ID), "{}"))
 	})

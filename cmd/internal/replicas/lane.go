@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	gavelv1 "github.com/gavel-mcp/gavel/proto/gavel/v1"
 )
@@ -34,13 +37,15 @@ func fitsALane(ctx context.Context, call *gavelv1.DecideRequest) bool {
 	return len(call.GetArgumentsJson()) <= maxLaneArguments && !trace.SpanContextFromContext(ctx).IsValid()
 }
 
-// lanes puts concurrent calls on a DecideStream. A connection has one credential, so they share that.
+// lanes puts concurrent calls on a DecideStream.
 type lanes struct {
 	deciding atomic.Int64
 
 	mu      sync.Mutex
 	current *lane
 	taken   int
+	// credential is that of the current lane, and so of every call on it.
+	credential string
 }
 
 // lane is one DecideStream, to one replica.
@@ -62,16 +67,20 @@ type lane struct {
 type slot struct {
 	answer  chan *gavelv1.DecideStreamResponse
 	claimed atomic.Bool
+	// deadline is zero for none.
+	deadline time.Time
 }
 
 func (l *lanes) board(ctx context.Context, conn *grpc.ClientConn, avoided *avoided, call *gavelv1.DecideRequest) (*lane, *slot) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if old := l.current; old == nil || l.taken == laneCalls || old.opened.Load() && slices.ContainsFunc(old.route.tried, avoided.has) {
+	header, _ := metadata.FromOutgoingContext(ctx)
+	credential := strings.Join(header.Get("authorization"), ",")
+	if old := l.current; old == nil || credential != l.credential || l.taken == laneCalls || old.opened.Load() && slices.ContainsFunc(old.route.tried, avoided.has) {
 		l.retire(old)
 		fresh := &lane{outbox: make(chan *gavelv1.DecideStreamRequest, laneCalls), route: journey{avoided: avoided}, ended: make(chan struct{})}
 		fresh.awaited.Add(1)
-		l.current, l.taken = fresh, 0
+		l.current, l.taken, l.credential = fresh, 0, credential
 		go fresh.run(context.WithoutCancel(ctx), gavelv1.NewDecisionServiceClient(conn), func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
@@ -80,6 +89,7 @@ func (l *lanes) board(ctx context.Context, conn *grpc.ClientConn, avoided *avoid
 	}
 	s := &l.current.slots[l.taken]
 	s.answer = make(chan *gavelv1.DecideStreamResponse, 1)
+	s.deadline, _ = ctx.Deadline()
 	l.current.awaited.Add(1)
 	l.current.outbox <- &gavelv1.DecideStreamRequest{Id: uint64(l.taken), Request: call}
 	l.taken++
@@ -144,10 +154,14 @@ func (l *lane) run(ctx context.Context, client gavelv1.DecisionServiceClient, re
 
 type callStream = grpc.BidiStreamingClient[gavelv1.DecideStreamRequest, gavelv1.DecideStreamResponse]
 
-// send leaves any error to the reader.
+// send skips a call that has given up, and leaves any error to the reader.
 func (l *lane) send(stream callStream) {
 	for call := range l.outbox {
-		if stream.Send(call) != nil {
+		s := &l.slots[call.GetId()]
+		if !s.deadline.IsZero() {
+			call.Timeout = durationpb.New(time.Until(s.deadline))
+		}
+		if !s.claimed.Load() && stream.Send(call) != nil {
 			return
 		}
 	}

@@ -16,6 +16,8 @@ import (
 
 const (
 	maxAttempts = 4
+	// A smaller request that gets RESOURCE_EXHAUSTED has met an overloaded replica, not the limit on size.
+	neverTooLarge = 4 << 20
 	// avoidSilent lasts until a ping has found out a replica that has frozen.
 	avoidSilent  = pingEvery + pingTime
 	avoidFailing = 2 * time.Second
@@ -67,10 +69,12 @@ func (r *retrier) unary(ctx context.Context, method string, request, response an
 		picks := len(j.tried)
 		var err error
 		if streamed {
-			streamed, err = false, r.lanes.decide(trying, conn, j, call, decision)
-		} else {
+			err = r.lanes.decide(trying, conn, j, call, decision)
+		}
+		if !streamed || status.Code(err) == codes.Unimplemented { // A replica may be older than DecideStream.
 			err = invoke(trying, method, request, response, conn, options...)
 		}
+		streamed = false
 		cancel()
 		avoidLast := func(span time.Duration) {
 			if len(j.tried) > picks {
@@ -84,7 +88,7 @@ func (r *retrier) unary(ctx context.Context, method string, request, response an
 		case code == codes.DeadlineExceeded && impatient:
 			avoidLast(avoidSilent)
 			impatient = false
-		case code == codes.Unavailable && len(j.tried) > picks, code == codes.ResourceExhausted && j.untried:
+		case code == codes.Unavailable && len(j.tried) > picks, code == codes.ResourceExhausted && j.untried && call != nil && proto.Size(call) < neverTooLarge:
 			avoidLast(avoidFailing)
 		case err == nil && (isUnavailable(decision) && j.untried || decision.GetBlocksStale() && len(decision.GetLimits())+len(decision.GetMarks())+len(decision.GetApprovalId()) == 0 && j.promising):
 			// Only this replica's way to the store may be broken. One more opinion settles that.

@@ -1,8 +1,11 @@
-// Package batch lets concurrent callers share a commit, a round trip or a write.
+// Package batch lets concurrent callers share a commit or a write.
 package batch
 
 import (
+	"context"
+	"errors"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -11,54 +14,94 @@ const (
 	maxYields  = 4
 )
 
+var errUnfinished = errors.New("the batch did not finish")
+
 // Group runs one batch at a time, on the goroutine of a caller that is in it. So a caller that is
 // alone waits for nobody, and wakes nobody.
 type Group[T any] struct {
 	run func(items []T) error
 
-	// running is held by the caller whose batch runs, and guards lonely.
-	running sync.Mutex
+	// turn has a token while a batch runs, which guards lonely.
+	turn chan struct{}
 	// lonely counts the batches in a row that had one caller.
 	lonely int
 
+	// mu guards next, and that batch's lists.
 	mu   sync.Mutex
 	next *batch[T]
 }
 
 type batch[T any] struct {
 	items []T
-	done  sync.WaitGroup
-	err   error
+	// left has the places of the items whose callers have given up.
+	left []int
+	done chan struct{}
+	err  error
 }
 
 // New returns a group that gives run the items in the order in which they came.
-func New[T any](run func(items []T) error) *Group[T] { return &Group[T]{run: run} }
+func New[T any](run func(items []T) error) *Group[T] {
+	return &Group[T]{run: run, turn: make(chan struct{}, 1)}
+}
 
-// Do returns the error of the batch that item was in, once that has run.
-func (g *Group[T]) Do(item T) error {
-	g.mu.Lock()
-	b, leads := g.next, g.next == nil
-	if leads {
-		b = &batch[T]{}
-		b.done.Add(1)
-		g.next = b
+// Do returns the error of the batch that item was in. If ctx ends before that batch begins, item is left
+// out. Afterwards Do waits whatever happens, so that the caller knows what was done.
+func (g *Group[T]) Do(ctx context.Context, item T) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	g.mu.Lock()
+	leads := g.next == nil
+	if leads {
+		g.next = &batch[T]{done: make(chan struct{}), err: errUnfinished}
+	}
+	b, place := g.next, len(g.next.items)
 	b.items = append(b.items, item)
 	g.mu.Unlock()
-	if !leads {
-		b.done.Wait()
-		return b.err
-	}
 
-	defer b.done.Done()
-	g.running.Lock()
-	defer g.running.Unlock()
+	if leads {
+		select {
+		case g.turn <- struct{}{}:
+			g.lead(b)
+			return b.err
+		case <-ctx.Done():
+			go func() { g.turn <- struct{}{}; g.lead(b) }()
+		}
+	}
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		if g.leave(b, place) {
+			return ctx.Err()
+		}
+		<-b.done
+	}
+	return b.err
+}
+
+func (g *Group[T]) leave(b *batch[T], place int) (inTime bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if inTime = g.next == b; inTime {
+		b.left = append(b.left, place)
+	}
+	return inTime
+}
+
+// lead runs a batch, and ends its turn.
+func (g *Group[T]) lead(b *batch[T]) {
+	defer func() { <-g.turn; close(b.done) }()
 	g.gather(b)
-	b.err = g.run(b.items)
+	slices.Sort(b.left)
+	for _, place := range slices.Backward(b.left) {
+		b.items = slices.Delete(b.items, place, place+1)
+	}
 	if g.lonely++; len(b.items) > 1 {
 		g.lonely = 0
 	}
-	return b.err
+	if len(b.items) > 0 {
+		b.err = g.run(b.items)
+	}
 }
 
 // gather closes the batch. Under load it first lets the callers that are ready to run join it, and

@@ -1,10 +1,13 @@
 package batch_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/batch"
 )
@@ -26,7 +29,7 @@ func TestEachItemRunsOnceAndGetsItsOwnBatchsError(t *testing.T) {
 	for i := range items {
 		callers.Go(func() {
 			<-start
-			if with, _ := errors.AsType[failure](group.Do(i)); !slices.Contains(with, i) {
+			if with, _ := errors.AsType[failure](group.Do(t.Context(), i)); !slices.Contains(with, i) {
 				t.Errorf("%d got the error of %v", i, with)
 			}
 		})
@@ -36,4 +39,29 @@ func TestEachItemRunsOnceAndGetsItsOwnBatchsError(t *testing.T) {
 	if slices.Sort(ran); len(ran) != items || len(slices.Compact(ran)) != items || batches == items {
 		t.Errorf("%d items ran, in %d batches", len(ran), batches)
 	}
+}
+
+func TestACallerCanLeaveOnlyBeforeItsBatchBegins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ran []int
+		stalled := make(chan struct{})
+		group := batch.New(func(items []int) error {
+			<-stalled
+			ran = append(ran, items...)
+			return nil
+		})
+		impatient, giveUp := context.WithCancel(t.Context())
+		answered := make([]string, 5)
+		for i, ctx := range []context.Context{impatient, impatient, t.Context(), impatient, t.Context()} {
+			go func() { answered[i] = fmt.Sprint(group.Do(ctx, i)) }()
+			synctest.Wait()
+		}
+		giveUp()
+		synctest.Wait()
+		early := fmt.Sprintf("%q", answered)
+		close(stalled)
+		if synctest.Wait(); early != `["" "context canceled" "" "context canceled" ""]` || !slices.Equal(ran, []int{0, 2, 4}) || answered[0] != "<nil>" {
+			t.Errorf("%v ran, and the answers were %s and then %q", ran, early, answered)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package decisionlog
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func (l *Log) Decided(d Decision) error {
 	for i, name := range d.ArgumentNames {
 		d.ArgumentNames[i] = strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "")
 	}
-	return encode([]Decision{d}, l.writes.Do)
+	return encode([]Decision{d}, l.write)
 }
 
 // Marshal returns a decision as a line without its end.
@@ -84,10 +85,10 @@ func (l *Log) Ended(outcomes []Outcome) error {
 		o := &outcomes[i]
 		o.Version, o.Type, o.Time = formatVersion, TypeOutcome, o.Time.UTC()
 	}
-	return encode(outcomes, l.writes.Do)
+	return encode(outcomes, l.write)
 }
 
-func (l *Log) write(lines []byte) error { return l.writes.Do(lines) }
+func (l *Log) write(lines []byte) error { return l.writes.Do(context.Background(), lines) }
 
 func (l *Log) writeAll(pieces [][]byte) error {
 	const maxKept = 256 << 10

@@ -111,6 +111,11 @@ func (e *Engine) Judge(ctx context.Context, call Call) (Verdict, error) {
 }
 
 func (e *Engine) judge(ctx context.Context, call Call, tracer topdown.QueryTracer) (Verdict, error) {
+	if e.own == nil && call.Arguments.size > quickSize {
+		var release func()
+		ctx, release = context.WithTimeoutCause(ctx, timeLimit, errTooSlow) // For both evaluations together.
+		defer release()
+	}
 	if verdict, settled, err := e.judgeQuickly(ctx, call); settled {
 		return verdict, err
 	}

@@ -37,13 +37,13 @@ func members(collection *ast.Term) iter.Seq2[*ast.Term, *ast.Term] {
 	}
 }
 
-// termOf takes JSON that [ParseArguments] has accepted.
+// termOf takes JSON that [ParseArguments] has accepted. The term may end up in a cache, so it keeps none of that text alive.
 func termOf(json string) *ast.Term {
 	switch first := json[0]; {
 	case first == '"' && !strings.Contains(json, `\`):
-		return ast.StringTerm(json[1 : len(json)-1])
+		return ast.StringTerm(strings.Clone(json[1 : len(json)-1]))
 	case first == '-' || '0' <= first && first <= '9':
-		return ast.NewTerm(ast.Number(json))
+		return ast.NewTerm(ast.Number(strings.Clone(json)))
 	}
 	return readTerm(jsontext.NewDecoder(strings.NewReader(json), jsontext.AllowDuplicateNames(true)))
 }

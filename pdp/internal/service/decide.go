@@ -35,11 +35,11 @@ type call struct {
 
 // Decide implements the RPC. An allow is sent only once its charges, its marks and its log line are written.
 func (d *Decisions) Decide(ctx context.Context, request *gavelv1.DecideRequest) (*gavelv1.DecideResponse, error) {
-	weight, err := d.admit(len(request.GetArgumentsJson()))
+	bytes, err := d.admit(len(request.GetArgumentsJson()))
 	if err != nil {
 		return nil, err
 	}
-	defer d.load.taken.Add(-weight)
+	defer d.load.release(bytes)
 	start := time.Now()
 	c := &call{request: request, asker: askerOf(ctx)}
 	c.caller = d.identify(c.asker, request)

@@ -75,7 +75,7 @@ type Decisions struct {
 func NewDecisions(config *Config) *Decisions {
 	reported, _ := lru.New[string, struct{}](maxReported) // Fails only for a size below 1.
 	changes, _ := lru.New[[4]string, struct{}](maxChanges)
-	return &Decisions{Config: config, reported: reported, changes: changes, load: load{largest: int64(max(config.MaxArguments, leastLargest))}}
+	return &Decisions{Config: config, reported: reported, changes: changes}
 }
 
 // CheckToken implements the RPC.

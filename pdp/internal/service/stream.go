@@ -25,6 +25,8 @@ type callStream = grpc.BidiStreamingServer[gavelv1.DecideStreamRequest, gavelv1.
 type answering struct {
 	*Decisions
 	stream callStream
+	// wanted ends when the client has gone, and not at shutdown.
+	wanted context.Context
 	// working has a token for each call that has not been answered.
 	working chan struct{}
 	sending sync.Mutex
@@ -35,12 +37,23 @@ func (d *Decisions) DecideStream(stream callStream) (err error) {
 	a := &answering{Decisions: d, stream: stream, working: make(chan struct{}, maxOnStream)}
 	ctx, stop := context.WithCancel(stream.Context())
 	defer stop()
+	var abandon func()
+	a.wanted, abandon = context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(stream.Context(), func() {
+		if !errors.Is(context.Cause(stream.Context()), ErrShutdown) {
+			abandon()
+		}
+	})()
 	ended := make(chan error, 1)
 	go func() { ended <- a.read(ctx) }() // Only the handler's return can end a read.
 	select {
 	case err = <-ended:
 	case <-ctx.Done():
-		err = errStreamEnded
+		err = status.FromContextError(ctx.Err()).Err()
+		if errors.Is(context.Cause(ctx), ErrShutdown) {
+			err = ErrShutdown
+		}
 	}
 	for range maxOnStream {
 		a.working <- struct{}{}
@@ -48,10 +61,11 @@ func (d *Decisions) DecideStream(stream callStream) (err error) {
 	return err
 }
 
-var errStreamEnded = status.Error(codes.Unavailable, "the decision service is shutting down")
+// ErrShutdown is the cause with which a stream's context ends at shutdown.
+var ErrShutdown = status.Error(codes.Unavailable, "the decision service is shutting down")
 
 func (a *answering) read(ctx context.Context) error {
-	calls, table := context.WithoutCancel(ctx), a.Access.Current()
+	calls, table := a.wanted, a.Access.Current()
 	for first := true; ; first = false {
 		message, err := a.stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -62,7 +76,7 @@ func (a *answering) read(ctx context.Context) error {
 		select {
 		case a.working <- struct{}{}:
 		case <-ctx.Done():
-			return errStreamEnded
+			return context.Cause(ctx)
 		}
 		if who, now := askerOf(calls), a.Access.Current(); who.Credential != nil && (first || now != table || who.Check(time.Now()) != nil) {
 			if who, err = a.authorize(who.token, gavelv1.DecisionService_DecideStream_FullMethodName); err != nil {
@@ -70,7 +84,7 @@ func (a *answering) read(ctx context.Context) error {
 				a.Metrics.Rejected.WithLabelValues(status.Code(err).String()).Inc()
 				return err
 			}
-			calls, table = context.WithValue(context.WithoutCancel(ctx), askerKey{}, who), now
+			calls, table = context.WithValue(a.wanted, askerKey{}, who), now
 		}
 		as := calls
 		workers.Go(func() { a.answer(as, message) })
@@ -79,6 +93,11 @@ func (a *answering) read(ctx context.Context) error {
 
 func (a *answering) answer(ctx context.Context, message *gavelv1.DecideStreamRequest) {
 	defer func() { <-a.working }()
+	if message.GetTimeout() != nil {
+		var release func()
+		ctx, release = context.WithTimeout(ctx, message.GetTimeout().AsDuration())
+		defer release()
+	}
 	response, err := a.Decide(ctx, message.GetRequest())
 	answer := &gavelv1.DecideStreamResponse{Id: message.GetId(), Response: response}
 	if err != nil {

@@ -20,27 +20,17 @@ const (
 
 // job is one caller's share of a transaction.
 type job struct {
-	ctx  context.Context
 	work func(tx *transaction, now time.Time) error
 	// charges is set if work reaches totals and receipts only through the ledger.
 	charges bool
-	skipped error
 }
 
 // do runs work in a transaction that concurrent callers share.
 func (s *Store) do(ctx context.Context, work func(tx *transaction, now time.Time) error) error {
-	return s.take(&job{ctx: ctx, work: work})
+	return s.jobs.Do(ctx, job{work: work})
 }
 
-// take waits for the commit whatever happens to the job's context, so that the caller knows what was charged.
-func (s *Store) take(j *job) error {
-	if err := s.jobs.Do(j); err != nil {
-		return err
-	}
-	return j.skipped
-}
-
-func (s *Store) commit(batch []*job) error {
+func (s *Store) commit(batch []job) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if s.tx == nil {
@@ -57,14 +47,11 @@ func (s *Store) checkFile() error {
 	return nil
 }
 
-func (s *Store) run(tx *transaction, batch []*job) error {
+func (s *Store) run(tx *transaction, batch []job) error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
 	for _, j := range batch {
-		if j.skipped = j.ctx.Err(); j.skipped != nil {
-			continue
-		}
 		if !j.charges {
 			if err := tx.post(); err != nil {
 				return err

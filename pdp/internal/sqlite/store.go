@@ -22,7 +22,7 @@ type Store struct {
 	db      *sql.DB
 	details detailFolder
 	now     func() time.Time
-	jobs    *batch.Group[*job]
+	jobs    *batch.Group[job]
 
 	// writing guards the rest. tx is nil once the store is closed.
 	writing sync.Mutex

@@ -22,7 +22,7 @@ func keyValues(key counter.Key, ends time.Time) []any {
 func (s *Store) Charge(ctx context.Context, bill counter.Bill) (counter.Result, error) {
 	charges, receipt := bill.Charges, bill.Receipt
 	var result counter.Result
-	err := s.take(&job{ctx: ctx, charges: true, work: func(tx *transaction, now time.Time) (err error) {
+	err := s.jobs.Do(ctx, job{charges: true, work: func(tx *transaction, now time.Time) (err error) {
 		if result.Hindrance, err = hindrance(tx, bill, now); err != nil || result.Hindrance != 0 {
 			result.Now = now
 			return err

@@ -16,7 +16,7 @@ type transaction struct {
 
 func (tx *transaction) prepare(statement string) (prepared *sql.Stmt, err error) {
 	if prepared = tx.prepared[statement]; prepared == nil {
-		if prepared, err = tx.conn.PrepareContext(context.Background(), statement); err == nil { //nolint:sqlclosecheck // Closed by close.
+		if prepared, err = tx.conn.PrepareContext(context.Background(), statement); err == nil {
 			tx.prepared[statement] = prepared
 		}
 	}
@@ -24,7 +24,7 @@ func (tx *transaction) prepare(statement string) (prepared *sql.Stmt, err error)
 }
 
 func (tx *transaction) Exec(statement string, args ...any) (sql.Result, error) {
-	prepared, err := tx.prepare(statement)
+	prepared, err := tx.prepare(statement) //nolint:sqlclosecheck // It is kept until close.
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (tx *transaction) Exec(statement string, args ...any) (sql.Result, error) {
 }
 
 func (tx *transaction) Query(statement string, args ...any) (*sql.Rows, error) {
-	prepared, err := tx.prepare(statement)
+	prepared, err := tx.prepare(statement) //nolint:sqlclosecheck // It is kept until close.
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (tx *transaction) Query(statement string, args ...any) (*sql.Rows, error) {
 }
 
 func (tx *transaction) QueryRow(statement string, args ...any) *sql.Row {
-	prepared, err := tx.prepare(statement)
+	prepared, err := tx.prepare(statement) //nolint:sqlclosecheck // It is kept until close.
 	if err != nil {
 		return tx.conn.QueryRowContext(context.Background(), statement, args...) // Only so can a Row be given the error.
 	}
@@ -52,14 +52,18 @@ func (tx *transaction) run(work func() error) error {
 	if _, err := tx.Exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
+	committed := false
+	defer func() {
+		if !committed {
+			tx.ledger.forget()
+			_, _ = tx.Exec("ROLLBACK") // SQLite may have rolled back already.
+		}
+	}()
 	err := work()
 	if err == nil {
 		_, err = tx.Exec("COMMIT")
 	}
-	if err != nil {
-		tx.ledger.forget()
-		_, _ = tx.Exec("ROLLBACK") // SQLite may have rolled back already; err is the cause.
-	}
+	committed = err == nil
 	return err
 }
 

@@ -46,9 +46,11 @@ func newReader(raw []byte, options ...jsontext.Options) *reader {
 	return r
 }
 
-// release pools the reader, unless that would keep a large message in memory.
+// release lets go of the message, and pools the reader unless it may have grown large.
 func (r *reader) release() {
-	if r.in.Cap() <= 64<<10 {
+	if r.InputOffset() <= 64<<10 {
+		r.in = bytes.Buffer{}
+		r.Reset(&r.in)
 		readers.Put(r)
 	}
 }

@@ -938,7 +938,9 @@ type DecideStreamRequest struct {
 	// Any number. The answer repeats it.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The call.
-	Request       *DecideRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	Request *DecideRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// How long the caller waits, as a deadline would say for Decide. Unset means for as long as the stream lasts.
+	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -983,6 +985,13 @@ func (x *DecideStreamRequest) GetId() uint64 {
 func (x *DecideStreamRequest) GetRequest() *DecideRequest {
 	if x != nil {
 		return x.Request
+	}
+	return nil
+}
+
+func (x *DecideStreamRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
 	}
 	return nil
 }
@@ -1996,10 +2005,11 @@ const file_gavel_v1_decision_proto_rawDesc = "" +
 	"\x03max\x18\x05 \x01(\tR\x03max\x12\x1c\n" +
 	"\tremaining\x18\x06 \x01(\tR\tremaining\x127\n" +
 	"\tresets_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x12\x10\n" +
-	"\x03key\x18\b \x01(\tR\x03key\"X\n" +
+	"\x03key\x18\b \x01(\tR\x03key\"\x8d\x01\n" +
 	"\x13DecideStreamRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
-	"\arequest\x18\x02 \x01(\v2\x17.gavel.v1.DecideRequestR\arequest\"\xa0\x01\n" +
+	"\arequest\x18\x02 \x01(\v2\x17.gavel.v1.DecideRequestR\arequest\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xa0\x01\n" +
 	"\x14DecideStreamResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x124\n" +
 	"\bresponse\x18\x02 \x01(\v2\x18.gavel.v1.DecideResponseR\bresponse\x12\x1d\n" +
@@ -2183,35 +2193,36 @@ var file_gavel_v1_decision_proto_depIdxs = []int32{
 	0,  // 10: gavel.v1.Step.outcome:type_name -> gavel.v1.StepOutcome
 	26, // 11: gavel.v1.LimitStatus.resets_at:type_name -> google.protobuf.Timestamp
 	4,  // 12: gavel.v1.DecideStreamRequest.request:type_name -> gavel.v1.DecideRequest
-	5,  // 13: gavel.v1.DecideStreamResponse.response:type_name -> gavel.v1.DecideResponse
-	11, // 14: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
-	11, // 15: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
-	11, // 16: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
-	14, // 17: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
-	3,  // 18: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
-	25, // 19: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
-	2,  // 20: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
-	4,  // 21: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
-	8,  // 22: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideStreamRequest
-	10, // 23: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
-	13, // 24: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
-	16, // 25: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
-	18, // 26: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
-	20, // 27: gavel.v1.DecisionService.WaitForApproval:input_type -> gavel.v1.WaitForApprovalRequest
-	22, // 28: gavel.v1.DecisionService.LeaveApproval:input_type -> gavel.v1.LeaveApprovalRequest
-	5,  // 29: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
-	9,  // 30: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideStreamResponse
-	12, // 31: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
-	15, // 32: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
-	17, // 33: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
-	19, // 34: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
-	21, // 35: gavel.v1.DecisionService.WaitForApproval:output_type -> gavel.v1.WaitForApprovalResponse
-	23, // 36: gavel.v1.DecisionService.LeaveApproval:output_type -> gavel.v1.LeaveApprovalResponse
-	29, // [29:37] is the sub-list for method output_type
-	21, // [21:29] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	25, // 13: gavel.v1.DecideStreamRequest.timeout:type_name -> google.protobuf.Duration
+	5,  // 14: gavel.v1.DecideStreamResponse.response:type_name -> gavel.v1.DecideResponse
+	11, // 15: gavel.v1.FilterToolsRequest.tools:type_name -> gavel.v1.Tool
+	11, // 16: gavel.v1.FilterToolsResponse.tools:type_name -> gavel.v1.Tool
+	11, // 17: gavel.v1.FilterToolsResponse.hidden_tools:type_name -> gavel.v1.Tool
+	14, // 18: gavel.v1.ReportRequest.reports:type_name -> gavel.v1.CallReport
+	3,  // 19: gavel.v1.CallReport.outcome:type_name -> gavel.v1.Outcome
+	25, // 20: gavel.v1.CallReport.duration:type_name -> google.protobuf.Duration
+	2,  // 21: gavel.v1.CheckTokenResponse.reason:type_name -> gavel.v1.Reason
+	4,  // 22: gavel.v1.DecisionService.Decide:input_type -> gavel.v1.DecideRequest
+	8,  // 23: gavel.v1.DecisionService.DecideStream:input_type -> gavel.v1.DecideStreamRequest
+	10, // 24: gavel.v1.DecisionService.FilterTools:input_type -> gavel.v1.FilterToolsRequest
+	13, // 25: gavel.v1.DecisionService.Report:input_type -> gavel.v1.ReportRequest
+	16, // 26: gavel.v1.DecisionService.WatchPolicy:input_type -> gavel.v1.WatchPolicyRequest
+	18, // 27: gavel.v1.DecisionService.CheckToken:input_type -> gavel.v1.CheckTokenRequest
+	20, // 28: gavel.v1.DecisionService.WaitForApproval:input_type -> gavel.v1.WaitForApprovalRequest
+	22, // 29: gavel.v1.DecisionService.LeaveApproval:input_type -> gavel.v1.LeaveApprovalRequest
+	5,  // 30: gavel.v1.DecisionService.Decide:output_type -> gavel.v1.DecideResponse
+	9,  // 31: gavel.v1.DecisionService.DecideStream:output_type -> gavel.v1.DecideStreamResponse
+	12, // 32: gavel.v1.DecisionService.FilterTools:output_type -> gavel.v1.FilterToolsResponse
+	15, // 33: gavel.v1.DecisionService.Report:output_type -> gavel.v1.ReportResponse
+	17, // 34: gavel.v1.DecisionService.WatchPolicy:output_type -> gavel.v1.WatchPolicyResponse
+	19, // 35: gavel.v1.DecisionService.CheckToken:output_type -> gavel.v1.CheckTokenResponse
+	21, // 36: gavel.v1.DecisionService.WaitForApproval:output_type -> gavel.v1.WaitForApprovalResponse
+	23, // 37: gavel.v1.DecisionService.LeaveApproval:output_type -> gavel.v1.LeaveApprovalResponse
+	30, // [30:38] is the sub-list for method output_type
+	22, // [22:30] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_gavel_v1_decision_proto_init() }
