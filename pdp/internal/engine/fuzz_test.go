@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"os"
 	"path"
 	"path/filepath"
@@ -28,28 +29,78 @@ func FuzzPolicy(f *testing.F) {
 		}
 		f.Add(text, `{"amount": 5, "reason": "x", "path": "/srv/project/a.md", "items": [{"price": 1}]}`)
 	}
-	for _, test := range tests {
-		f.Add([]byte(`{"version":1,"default":"deny","tools":{"t":{"require":[{"conditions":[`+condition("args.a", test, false)+`]}]}}}`), `{"a":5}`)
+	f.Fuzz(compilesIfValid)
+}
+
+// FuzzRule is FuzzPolicy for the parts of one rule, of which far more are valid.
+func FuzzRule(f *testing.F) {
+	for i, test := range tests {
+		op, value, _ := strings.Cut(test, " ")
+		shape := shapes[i%len(shapes)]
+		f.Add("t", shape[0], op, value, fmt.Sprintf(shape[1], values[i%len(values)]))
 	}
-	f.Fuzz(func(t *testing.T, text []byte, arguments string) {
-		policy, err := translate.Parse("policy.json", bytes.NewReader(text))
-		if invalid, ok := errors.AsType[*translate.InvalidError](err); ok && len(invalid.Problems) > 0 && invalid.Problems[0].Line > 0 {
+	f.Fuzz(func(t *testing.T, name, path, op, value, arguments string) {
+		quoted, _ := json.Marshal(name)
+		predicate := fmt.Sprintf(`[{"conditions": [%s], "on_deny": %s}]`, condition(path, op+" "+value, len(name)%2 == 0), quoted)
+		compilesIfValid(t, fmt.Appendf(nil, `{"version": "1", "default": "deny", "tools": {%s: {"require": %s}, "other": {"deny_if": %[2]s,
+			"limits": [{"counter": %[1]s, "window": "day", "max": 9, "increment_from": %[3]q}]}}}`, quoted, predicate, path), arguments)
+	})
+}
+
+func compilesIfValid(t *testing.T, text []byte, arguments string) {
+	t.Helper()
+	policy, err := translate.Parse("policy.json", bytes.NewReader(text))
+	if invalid, ok := errors.AsType[*translate.InvalidError](err); ok && len(invalid.Problems) > 0 && invalid.Problems[0].Line > 0 {
+		return
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	printed, err := policy.Rego()
+	if err == nil {
+		_, err = ast.CompileModules(map[string]string{"policy.rego": string(printed)})
+	}
+	e, compileErr := New(policy)
+	if err := errors.Join(err, compileErr); err != nil {
+		t.Fatal(err)
+	}
+	for _, tool := range append(policy.Tools(), "other") {
+		agree(t, e, tool, arguments)
+		if _, err := e.judgeInFull(t.Context(), Call{Tool: tool, Arguments: ParseArguments(arguments, 1<<20)}, nil); err != nil {
+			t.Fatalf("%q: %v", tool, err)
+		}
+	}
+}
+
+// FuzzNumbers: numbers are compared with every digit, however they are spelled.
+func FuzzNumbers(f *testing.F) {
+	for _, seed := range []string{"100", "1e2", "100.0", "1.00e2", "1.0e20", "100.00000000000000000000001", "9007199254740993", "9007199254740992.0", "0.1", "-0.0", "1e-400"} {
+		f.Add(seed)
+	}
+	bounds, ops := []string{"100", "0", "0.10", "1e2", "1.0e20", "9007199254740993"}, map[string]int{"lt": -1, "eq": 0, "in": 0, "gt": 1}
+	var e *Engine
+	f.Fuzz(func(t *testing.T, number string) {
+		if e == nil {
+			tools := map[string]string{}
+			for op := range ops {
+				for _, bound := range bounds {
+					tools[op+bound] = `"require": [{"conditions": [` + condition("args.a", strings.Replace(op+" "+bound, "in "+bound, "in ["+bound+"]", 1), false) + `]}]`
+				}
+			}
+			e = compile(t, policyOf(tools))
+		}
+		if !jsonNumber.MatchString(number) || !numberFits(number) {
 			return
-		} else if err != nil {
-			t.Fatal(err)
 		}
-		printed, err := policy.Rego()
-		if err == nil {
-			_, err = ast.CompileModules(map[string]string{"policy.rego": string(printed)})
-		}
-		e, compileErr := New(policy)
-		if err := errors.Join(err, compileErr); err != nil {
-			t.Fatal(err)
-		}
-		for _, tool := range append(policy.Tools(), "other") {
-			agree(t, e, tool, arguments)
-			if _, err := e.judgeInFull(t.Context(), Call{Tool: tool, Arguments: ParseArguments(arguments, 1<<20)}, nil); err != nil {
-				t.Fatalf("%q: %v", tool, err)
+		exact, _ := new(big.Rat).SetString(number)
+		for op, sign := range ops {
+			for _, bound := range bounds {
+				other, _ := new(big.Rat).SetString(bound)
+				for _, arguments := range []string{`{"a":` + number + `}`, `{"a":"` + number + `"}`} {
+					verdict, err := e.Judge(t.Context(), Call{Tool: op + bound, Arguments: ParseArguments(arguments, 1<<20)})
+					if err != nil || verdict.Allowed != (exact.Cmp(other) == sign) {
+						t.Fatalf("%s %s %s gives %v, %v", arguments, op, bound, verdict.Allowed, err)
+					}
+				}
 			}
 		}
 	})
