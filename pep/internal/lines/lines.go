@@ -28,20 +28,30 @@ func NewReader(in io.Reader, maxLength int) *Reader {
 // Next returns the next line, which the caller may keep. A line that is too long is not held in
 // memory: it passes through overflow, piece by piece.
 func (r *Reader) Next(overflow func([]byte)) ([]byte, error) {
-	var line []byte
-	tooLong := false
+	// Growing one slice would copy a long line many times, and leave several times its size as garbage.
+	pieces, size := make([][]byte, 0, 1), 0
 	for more := true; more; {
 		piece, err := r.in.ReadSlice('\n')
 		more = errors.Is(err, bufio.ErrBufferFull)
-		if line = append(line, piece...); err != nil && !more && len(line) == 0 && !tooLong {
+		if size += len(piece); err != nil && size == 0 {
 			return nil, err
 		}
-		if tooLong = tooLong || len(withoutEnd(line)) > r.max; tooLong {
-			overflow(line)
-			line = nil
+		if more && size-len("\r\n") <= r.max {
+			piece = bytes.Clone(piece)
+		}
+		if pieces = append(pieces, piece); size-len("\r\n") > r.max {
+			for _, piece := range pieces {
+				overflow(piece)
+			}
+			pieces = nil
 		}
 	}
-	if tooLong {
+	if pieces == nil {
+		return nil, ErrTooLong
+	}
+	line := bytes.Join(pieces, nil)
+	if len(withoutEnd(line)) > r.max {
+		overflow(line)
 		return nil, ErrTooLong
 	}
 	return withoutEnd(line), nil
