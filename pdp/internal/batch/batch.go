@@ -1,4 +1,4 @@
-// Package batch lets concurrent callers share a commit or a write.
+// Package batch lets concurrent callers share a commit, a write or a script.
 package batch
 
 import (
@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -16,10 +17,12 @@ const (
 
 var errUnfinished = errors.New("the batch did not finish")
 
-// Group runs one batch at a time, on the goroutine of a caller that is in it. So a caller that is
+// Group runs each batch on the goroutine of a caller that is in it. So a caller that is
 // alone waits for nobody, and wakes nobody.
 type Group[T any] struct {
 	run func(items []T) error
+	// patience, unless it is zero, is how long a running batch keeps the turn.
+	patience time.Duration
 
 	// turn has a token while a batch runs, which guards lonely.
 	turn chan struct{}
@@ -39,9 +42,17 @@ type batch[T any] struct {
 	err  error
 }
 
-// New returns a group that gives run the items in the order in which they came.
+// New returns a group that runs one batch at a time, with the items in the order in which they came.
 func New[T any](run func(items []T) error) *Group[T] {
 	return &Group[T]{run: run, turn: make(chan struct{}, 1)}
+}
+
+// NewImpatient returns a group for work that can overlap. A batch waits for the one before it only until
+// that has run for the time of patience, so a slow or silent server makes no queue.
+func NewImpatient[T any](run func(items []T) error, patience time.Duration) *Group[T] {
+	g := New(run)
+	g.patience = patience
+	return g
 }
 
 // Do returns the error of the batch that item was in. If ctx ends before that batch begins, item is left
@@ -90,7 +101,7 @@ func (g *Group[T]) leave(b *batch[T], place int) (inTime bool) {
 
 // lead runs a batch, and ends its turn.
 func (g *Group[T]) lead(b *batch[T]) {
-	defer func() { <-g.turn; close(b.done) }()
+	defer close(b.done)
 	g.gather(b)
 	slices.Sort(b.left)
 	for _, place := range slices.Backward(b.left) {
@@ -99,6 +110,15 @@ func (g *Group[T]) lead(b *batch[T]) {
 	if g.lonely++; len(b.items) > 1 {
 		g.lonely = 0
 	}
+	var timer *time.Timer
+	if g.patience > 0 {
+		timer = time.AfterFunc(g.patience, func() { <-g.turn })
+	}
+	defer func() {
+		if timer == nil || timer.Stop() {
+			<-g.turn
+		}
+	}()
 	if len(b.items) > 0 {
 		b.err = g.run(b.items)
 	}

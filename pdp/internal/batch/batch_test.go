@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/batch"
 )
@@ -62,6 +63,28 @@ func TestACallerCanLeaveOnlyBeforeItsBatchBegins(t *testing.T) {
 		close(stalled)
 		if synctest.Wait(); early != `["" "context canceled" "" "context canceled" ""]` || !slices.Equal(ran, []int{0, 2, 4}) || answered[0] != "<nil>" {
 			t.Errorf("%v ran, and the answers were %s and then %q", ran, early, answered)
+		}
+	})
+}
+
+func TestAnImpatientBatchWaitsOnlySoLongForTheOneBefore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, began := time.Now(), make(chan string, 4)
+		group := batch.NewImpatient(func(items []int) error {
+			began <- fmt.Sprint(items, time.Since(start))
+			time.Sleep(time.Duration(items[0]) * time.Second)
+			return nil
+		}, 5*time.Second)
+		var callers sync.WaitGroup
+		for _, call := range []struct{ after, takes int }{{0, 60}, {1, 2}, {1, 3}, {4, 4}, {100, 1}} {
+			time.Sleep(time.Duration(call.after) * time.Second)
+			callers.Go(func() { _ = group.Do(t.Context(), call.takes) })
+		}
+		callers.Wait()
+		for _, want := range []string{"[60] 0s", "[2 3] 5s", "[4] 7s", "[1] 1m46s"} {
+			if got := <-began; got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
 		}
 	})
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/gavel-mcp/gavel/pdp/internal/batch"
 )
 
 //go:embed lua/prelude.lua
@@ -39,6 +41,7 @@ type Store struct {
 	prefix  string
 	now     func() time.Time
 	checked atomic.Pointer[time.Time]
+	orders  *batch.Group[*order]
 }
 
 // Open fails for what only an operator can mend, such as a wrong password. A server that is merely
@@ -49,6 +52,7 @@ func Open(config Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{link: newLink(options), prefix: "{" + tag + "}:", now: config.Now}
+	s.orders = batch.NewImpatient(s.sendAll, scriptPatience)
 	if config.Charging {
 		err = s.checkEviction(context.Background())
 	} else {

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,16 +18,13 @@ const recheckAfter = 5 * time.Second
 var (
 	//go:embed lua/check.lua
 	checkSource string
-	//go:embed lua/charge.lua
-	chargeSource string
 	//go:embed lua/settle.lua
 	settleSource string
 	//go:embed lua/totals.lua
 	totalsSource string
 
-	checkScript, chargeScript  = script(checkSource), script(chargeSource)
+	checkScript, clockScript   = script(checkSource), script(`return { clock() }`)
 	settleScript, totalsScript = script(settleSource), script(totalsSource)
-	clockScript                = script(`return { clock() }`)
 )
 
 func (s *Store) receiptKeys() []string {
@@ -75,40 +71,6 @@ func (s *Store) checkEviction(ctx context.Context) error {
 		s.checked.Store(new(time.Now()))
 	}
 	return err
-}
-
-// Charge implements [counter.Store].
-func (s *Store) Charge(ctx context.Context, bill counter.Bill) (result counter.Result, err error) {
-	if err := s.checkEviction(ctx); err != nil {
-		return result, err
-	}
-	marks, err := encodeMarking(bill.Marking)
-	if err != nil {
-		return result, err
-	}
-	keys, args := append(s.receiptKeys(), s.marksKey(bill.Marking.Bearer)), []string{bill.Receipt, strconv.Itoa(counter.MaxReceipts), marks, ""}
-	if bill.Approval != "" {
-		args[3] = s.requestKey(bill.Approval)
-	}
-	for _, c := range bill.Charges {
-		var length, origin int64
-		if c.Window != counter.Month {
-			if length, origin, err = c.Window.Grid(); err != nil {
-				return result, err
-			}
-		}
-		keys = append(keys, s.totalKey(c.Key))
-		args = append(args, number(length), number(origin), number(c.Amount), number(c.Max), number(c.Max-c.Amount), strconv.FormatBool(c.RefundFailed))
-	}
-	reply, err := s.do(ctx, s.script(chargeScript, keys, args...)).AsIntSlice()
-	if err != nil {
-		return result, err
-	}
-	result = counter.Result{Fits: reply[0] == 1, Now: storeTime(reply[1], reply[2]), Hindrance: counter.Hindrance(max(0, -reply[0]))}
-	for total := range slices.Chunk(reply[3:], 2) {
-		result.Totals = append(result.Totals, counter.Total{Amount: counter.Amount(total[0]), Ends: time.Unix(total[1], 0).UTC()})
-	}
-	return result, nil
 }
 
 // Settle implements [counter.Store].

@@ -1,14 +1,15 @@
--- KEYS: the format, the receipts, their order, the grant's marks, then a total for each charge.
--- ARGV: the time, the receipt (empty for a dry run), the most receipts to keep, the marking (JSON, or
--- empty for none), the key of the approval to spend (or empty), then for each charge: its window's length
--- (0 for a month) and origin, amount, max, max less amount, and refund_failed.
--- Returns 1 if all fit, 0 if not, or a counter.Hindrance negated; the time in seconds and microseconds;
--- then each total and its end.
+-- Takes the bills of calls that overlap, one after another.
+-- KEYS: the format, the receipts, their order, then for each bill: the grant's marks, and a total for each charge.
+-- ARGV: the time, the most receipts to keep, then for each bill: the receipt (empty for a dry run), the marking
+-- (JSON, or empty for none), the key of the approval to spend (or empty), the number of charges, and for each of
+-- those: its window's length (0 for a month) and origin, amount, max, max less amount, and refund_failed.
+-- Returns a list for each bill: 1 if all fit, 0 if not, or a counter.Hindrance negated; the time in seconds and
+-- microseconds; then each total and its end.
 --
 -- Amounts have up to 19 digits and Lua's numbers are doubles, so amounts stay text here.
 local DAY = 86400
-local now, micros = clock()
-local receipt, approval = ARGV[2], ARGV[5]
+-- These are the time of the bill at hand, in seconds and in microseconds.
+local now, instant
 
 local function end_of_month()
   local year, ends = 1970, 0
@@ -28,10 +29,8 @@ local function at_most(total, room)
   return room:sub(1, 1) ~= '-' and (#total < #room or #total == #room and total <= room)
 end
 
-local instant, marking = now * 1000000 + micros, ARGV[4] ~= '' and cjson.decode(ARGV[4])
-
-local function hindrance()
-  local live = redis.call('ZRANGEBYSCORE', KEYS[4], '(' .. digits(instant), '+inf')
+local function hindrance(key, marking)
+  local live = redis.call('ZRANGEBYSCORE', key, '(' .. digits(instant), '+inf')
   local carried, count = {}, #live
   for _, name in ipairs(live) do
     carried[name] = true
@@ -43,80 +42,135 @@ local function hindrance()
   for name in pairs(marking.set) do
     count = count + (carried[name] and 0 or 1)
   end
-  return changed and '-1' or count > marking.most and '-2'
+  return changed and -1 or count > marking.most and -2
 end
 
-local function set_marks()
-  redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', digits(instant))
-  for name, seconds in pairs(marking.set) do
-    redis.call('ZADD', KEYS[4], 'GT', digits(instant + seconds * 1000000), name)
-  end
-  local last = redis.call('ZRANGE', KEYS[4], -1, -1, 'WITHSCORES')[2]
-  redis.call('EXPIRE', KEYS[4], digits(math.ceil((tonumber(last) - instant) / 1000000) + 60))
-end
-
-local function approval_gone()
-  local state, expires = unpack(redis.call('HMGET', approval, 'state', 'expires'))
-  return (state ~= 'approved' or tonumber(expires) <= instant) and '-3'
-end
-
-local hindered = approval ~= '' and approval_gone() or marking and hindrance()
-if hindered then
-  return { hindered, digits(now), digits(micros) }
-end
-
-local charges, fits = {}, true
-for i = 5, #KEYS do
-  local length, origin, amount, max, room, refund_failed = unpack(ARGV, 6 * i - 24, 6 * i - 19)
-  local c = { key = KEYS[i], length = tonumber(length), amount = amount, max = max, refund_failed = refund_failed }
-  local ends, total, generation, last_max = unpack(redis.call('HMGET', c.key, 'ends', 'total', 'generation', 'max'))
-  -- If the clock has been set back, the later window goes on.
-  if ends and tonumber(ends) > now then
-    c.ends, c.total, c.generation, c.last_max = tonumber(ends), total, generation, last_max
-  else
-    c.ends, c.total = c.length == 0 and end_of_month() or now - (now - origin) % c.length + c.length, '0'
-  end
-  fits = fits and at_most(c.total, room)
-  table.insert(charges, c)
-end
-
-local writes = fits and receipt ~= ''
-if writes and approval ~= '' then
-  redis.call('HSET', approval, 'state', 'used')
-end
-if writes and marking and next(marking.set) then
+local function set_marks(key, marking)
   -- A server that is out of memory refuses only a script's first write, and only one that adds data.
   redis.call('SET', KEYS[1], '1')
-  set_marks()
-end
-if writes and #charges > 0 then
-  mark_format()
-  local record = {}
-  for _, c in ipairs(charges) do
-    if not c.generation then
-      -- No later total has this generation, so a refund cannot reach one that replaced its own.
-      c.generation = receipt
-      redis.call('HSET', c.key, 'ends', digits(c.ends), 'total', '0', 'generation', receipt)
-      -- It outlives its window by up to a minute, in case a node with a slower clock takes over.
-      redis.call('EXPIRE', c.key, digits(c.ends - now + (c.length == 0 and 60 or math.min(c.length, 60))))
-    end
-    if c.max ~= c.last_max then
-      redis.call('HSET', c.key, 'max', c.max)
-    end
-    local total = redis.call('HINCRBY', c.key, 'total', c.amount)
-    c.total = total < 2 ^ 53 and digits(total) or redis.call('HGET', c.key, 'total')
-    table.insert(record, { c.key, c.generation, c.amount, c.refund_failed })
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', digits(instant))
+  for name, seconds in pairs(marking.set) do
+    redis.call('ZADD', key, 'GT', digits(instant + seconds * 1000000), name)
   end
-  redis.call('HSET', KEYS[2], receipt, cjson.encode(record))
-  redis.call('ZADD', KEYS[3], digits(instant), receipt)
-  if redis.call('ZCARD', KEYS[3]) > tonumber(ARGV[3]) then
-    redis.call('HDEL', KEYS[2], redis.call('ZPOPMIN', KEYS[3])[1])
+  local last = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]
+  redis.call('EXPIRE', key, digits(math.ceil((tonumber(last) - instant) / 1000000) + 60))
+end
+
+local function approval_gone(key)
+  local state, expires = unpack(redis.call('HMGET', key, 'state', 'expires'))
+  return (state ~= 'approved' or tonumber(expires) <= instant) and -3
+end
+
+-- Each total is read once, and all before the first write.
+local function read_bills()
+  local bills, totals, k, a = {}, {}, 4, 3
+  while ARGV[a] do
+    local bill = { marks = KEYS[k], receipt = ARGV[a], marking = ARGV[a + 1] ~= '' and cjson.decode(ARGV[a + 1]), approval = ARGV[a + 2], charges = {} }
+    local count = tonumber(ARGV[a + 3])
+    k, a = k + 1, a + 4
+    for i = 1, count do
+      local key = KEYS[k]
+      if not totals[key] then
+        local ends, total, generation, max = unpack(redis.call('HMGET', key, 'ends', 'total', 'generation', 'max'))
+        totals[key] = { key = key, ends = tonumber(ends), total = total, generation = generation, max = max }
+      end
+      local length, origin, amount, max, room, refund_failed = unpack(ARGV, a, a + 5)
+      bill.charges[i] = { to = totals[key], length = tonumber(length), origin = origin, amount = amount, max = max, room = room, refund_failed = refund_failed }
+      k, a = k + 1, a + 6
+    end
+    table.insert(bills, bill)
+  end
+  return bills
+end
+
+local function fits(c)
+  local t = c.to
+  -- If the clock has been set back, the later window goes on.
+  if not t.ends or t.ends <= now then
+    t.ends = c.length == 0 and end_of_month() or now - (now - c.origin) % c.length + c.length
+    t.total, t.generation, t.max = '0', nil, nil
+  end
+  return at_most(t.total, c.room)
+end
+
+-- It returns what the receipt says of the charge.
+local function charge(c, receipt)
+  local t = c.to
+  if not t.generation then
+    -- No later total has this generation, so a refund cannot reach one that replaced its own.
+    t.generation = receipt
+    redis.call('HSET', t.key, 'ends', digits(t.ends), 'total', '0', 'generation', receipt)
+    -- It outlives its window by up to a minute, in case a node with a slower clock takes over.
+    redis.call('EXPIRE', t.key, digits(t.ends - now + (c.length == 0 and 60 or math.min(c.length, 60))))
+  end
+  if t.max ~= c.max then
+    t.max = c.max
+    redis.call('HSET', t.key, 'max', c.max)
+  end
+  local total = redis.call('HINCRBY', t.key, 'total', c.amount)
+  t.total = total < 2 ^ 53 and digits(total) or redis.call('HGET', t.key, 'total')
+  return { t.key, t.generation, c.amount, c.refund_failed }
+end
+
+-- These are the arguments with which HSET and ZADD add the receipts.
+local receipts, order = {}, {}
+
+local function pay(bill)
+  if bill.approval ~= '' then
+    redis.call('HSET', bill.approval, 'state', 'used')
+  end
+  if bill.marking and next(bill.marking.set) then
+    set_marks(bill.marks, bill.marking)
+  end
+  if #bill.charges > 0 then
+    mark_format()
+    local record, n = {}, #receipts
+    for i, c in ipairs(bill.charges) do
+      record[i] = charge(c, bill.receipt)
+    end
+    receipts[n + 1], receipts[n + 2] = bill.receipt, cjson.encode(record)
+    order[n + 1], order[n + 2] = digits(instant), bill.receipt
   end
 end
 
-local reply = { fits and '1' or '0', digits(now), digits(micros) }
-for _, c in ipairs(charges) do
-  table.insert(reply, c.total)
-  table.insert(reply, digits(c.ends))
+local function take(bill)
+  local reply = { 1, now, instant - now * 1000000 }
+  local hindered = bill.approval ~= '' and approval_gone(bill.approval) or bill.marking and hindrance(bill.marks, bill.marking)
+  if hindered then
+    reply[1] = hindered
+    return reply
+  end
+  for _, c in ipairs(bill.charges) do
+    reply[1] = fits(c) and reply[1] or 0
+  end
+  if reply[1] == 1 and bill.receipt ~= '' then
+    pay(bill)
+  end
+  for i, c in ipairs(bill.charges) do
+    reply[2 * i + 2], reply[2 * i + 3] = c.to.total, c.to.ends
+  end
+  return reply
 end
-return reply
+
+local function keep_receipts()
+  redis.call('HSET', KEYS[2], unpack(receipts))
+  redis.call('ZADD', KEYS[3], unpack(order))
+  local surplus = math.min(redis.call('ZCARD', KEYS[3]) - ARGV[2], #receipts / 2)
+  if surplus > 0 then
+    redis.call('HDEL', KEYS[2], unpack(redis.call('ZRANGE', KEYS[3], 0, surplus - 1)))
+    redis.call('ZREMRANGEBYRANK', KEYS[3], 0, surplus - 1)
+  end
+end
+
+local seconds, micros = clock()
+local replies = {}
+for i, bill in ipairs(read_bills()) do
+  -- The server's clock may stand still during a script, and the times must give the order. No bill takes less than a microsecond.
+  instant = seconds * 1000000 + micros + i - 1
+  now = math.floor(instant / 1000000)
+  replies[i] = take(bill)
+end
+if #receipts > 0 then
+  keep_receipts()
+end
+return replies

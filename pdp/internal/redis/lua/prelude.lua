@@ -8,7 +8,7 @@ end
 -- A script that adds data calls this first.
 local function mark_format()
   if not format then
-    redis.call('SET', KEYS[1], '1')
+    format = redis.call('SET', KEYS[1], '1')
   end
 end
 
