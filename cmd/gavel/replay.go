@@ -16,7 +16,8 @@ import (
 )
 
 // replayMemory has the collector work harder, not the heap grow, when a log has very many totals.
-const replayMemory = 128 << 20
+// Half a million keep about 100 MiB live, and a limit close to that has it running without pause.
+const replayMemory = 160 << 20
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{

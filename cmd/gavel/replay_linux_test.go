@@ -11,7 +11,7 @@ import (
 )
 
 // BenchmarkReplay pipes a million decisions, with arguments and no outcomes, to the built program. Each
-// has a total of its own that is still live at the end, which is what costs a replay the most memory.
+// has a total of its own that lasts a day, which is what costs a replay the most memory.
 func BenchmarkReplay(b *testing.B) {
 	for b.Loop() {
 		b.ReportMetric(replayDecisions(b, 1_000_000), "peak-MiB")
