@@ -134,21 +134,26 @@ func holds(t *testing.T, folder, text string) (found bool) {
 }
 
 func TestArgumentsAreOnDiskOnlyWhileARequestIsPending(t *testing.T) {
-	s := open(t, regoPolicy, withRego(t, `require_approval contains input.args.a`), func(o *pdp.Options) { o.ApprovalLife = 3 * time.Second })
-	for name, end := range map[string]func(id string){
-		"approved": func(id string) { s.answer(id, true) },
-		"rejected": func(id string) { s.answer(id, false) },
-		"withdrawn": func(id string) {
+	for name, end := range map[string]func(s *service, id string){
+		"approved": func(s *service, id string) { s.answer(id, true) },
+		"rejected": func(s *service, id string) { s.answer(id, false) },
+		"withdrawn": func(s *service, id string) {
 			_, err := s.LeaveApproval(t.Context(), &gavelv1.LeaveApprovalRequest{ApprovalId: id, Cancelled: true})
 			check(t, err)
 		},
-		"expired": func(string) {},
+		"expired": func(*service, string) {},
 	} {
+		// Each has a service of its own, since an approval that is not used is logged as expired too.
+		s := open(t, regoPolicy, withRego(t, `require_approval contains input.args.a`), func(o *pdp.Options) {
+			if name == "expired" {
+				o.ApprovalLife = 3 * time.Second
+			}
+		})
 		id := s.call("t", `{"a": "secret `+name+`"}`).GetApprovalId()
 		if !holds(t, s.State, "secret "+name) {
 			t.Errorf("%s: the arguments would not survive a restart", name)
 		}
-		end(id)
+		end(s, id)
 		redistest.Eventually(t, "the request to be "+name, func() bool { return holds(t, s.State, `"approval_state":"`+name) })
 		if holds(t, s.State, "secret "+name) {
 			t.Errorf("%s: the arguments are still there", name)
