@@ -64,10 +64,7 @@ func New(guard *relay.Guard, server upstream.Server) *Bridge {
 // Send starts one message on its way. It is [relay.Pipes.ToServer].
 func (b *Bridge) Send(o *relay.Outgoing) error {
 	if opening := b.opening.Load(); opening != nil {
-		select {
-		case <-opening.passable.Done():
-		case <-b.Running.Done():
-		}
+		opening.wait(b.Running)
 	}
 	if o.Cancelled != nil {
 		if o.Cancelled.Modern && o.Request == nil {
@@ -77,7 +74,7 @@ func (b *Bridge) Send(o *relay.Outgoing) error {
 	}
 	if o.Method == jsonrpc.MethodInitialize && o.Request != nil && !o.Modern {
 		passable, pass := context.WithCancel(o.Request.Settled)
-		b.opening.Store(&opening{o.Request, passable, pass})
+		b.opening.Store(&opening{Request: o.Request, passable: passable, pass: pass})
 		b.endSession()
 	}
 
@@ -131,9 +128,10 @@ func (b *Bridge) deliver(event sse.Event) {
 	event.Data = lines.Join(event.Data)
 	for _, m := range event.Messages() {
 		if opening := b.opening.Load(); opening != nil && opening.Settled.Err() == nil {
-			b.noteOpening(opening, m)
+			b.deliverDuring(opening, m)
+		} else {
+			b.Duplex.FromServer(m)
 		}
-		b.Duplex.FromServer(m)
 	}
 }
 

@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/gavel-mcp/gavel/pep/internal/jsonrpc"
@@ -20,10 +21,26 @@ type opening struct {
 	*relay.Request
 	passable context.Context
 	pass     context.CancelFunc
+	// answered is set when the reply comes, and closed once the client has it. The request is settled in between.
+	answered atomic.Pointer[chan struct{}]
 }
 
-// noteOpening looks at a message that comes while initialize is unanswered, before the client has it.
-func (b *Bridge) noteOpening(opening *opening, m jsonrpc.Received) {
+// wait also keeps the reply to a later message from reaching the client before that to initialize.
+func (o *opening) wait(running context.Context) {
+	select {
+	case <-o.passable.Done():
+	case <-running.Done():
+	}
+	if answered := o.answered.Load(); answered != nil {
+		select {
+		case <-*answered:
+		case <-running.Done():
+		}
+	}
+}
+
+// deliverDuring takes a message that comes while initialize is unanswered.
+func (b *Bridge) deliverDuring(opening *opening, m jsonrpc.Received) {
 	switch id := m.Envelope.ID(); {
 	case !id.Present():
 	case m.Method() != "":
@@ -31,7 +48,11 @@ func (b *Bridge) noteOpening(opening *opening, m jsonrpc.Received) {
 	case id.Loose == opening.ID.Loose:
 		version, _ := jsonrpc.Text(m.Envelope.Child("result").Get("protocolVersion"))
 		b.setSession(upstream.HeaderVersion, version)
+		answered := make(chan struct{})
+		defer close(answered)
+		opening.answered.Store(&answered)
 	}
+	b.Duplex.FromServer(m)
 }
 
 // endSession tells the server, if there is a session.
