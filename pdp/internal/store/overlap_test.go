@@ -2,37 +2,16 @@ package store_test
 
 import (
 	"crypto/rand"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/gavel-mcp/gavel/pdp/internal/counter"
-	"github.com/gavel-mcp/gavel/pdp/internal/redis"
 	"github.com/gavel-mcp/gavel/pdp/internal/redistest"
-	"github.com/gavel-mcp/gavel/pdp/internal/sqlite"
-	"github.com/gavel-mcp/gavel/pdp/internal/store"
 )
-
-// onItsOwnClock is newFixture, with the store's real clock and the default prefix.
-func onItsOwnClock(t *testing.T, url string) *fixture {
-	t.Helper()
-	var opened store.Store
-	var err error
-	if url == "" {
-		opened, err = sqlite.Open(filepath.Join(t.TempDir(), "gavel.db"), time.Now)
-	} else {
-		opened, err = redis.Open(redis.Config{URL: url})
-	}
-	f := &fixture{t: t, Store: opened, totals: opened}
-	f.check(err)
-	t.Cleanup(func() { f.check(f.Close()) })
-	return f
-}
 
 type answeredBill struct {
 	counter.Bill

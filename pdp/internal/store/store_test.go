@@ -39,17 +39,31 @@ func (f *fixture) check(err error) {
 // newFixture opens a new, empty store at a Redis URL or, for "", in SQLite.
 func newFixture(t *testing.T, url string) *fixture {
 	t.Helper()
-	f := &fixture{t: t}
-	var err error
-	if url == "" {
-		f.Store, err = sqlite.Open(filepath.Join(t.TempDir(), "a b?#%.db"), f.now)
-	} else {
+	if url != "" {
 		separator := map[bool]string{true: "&", false: "?"}[strings.Contains(url, "?")]
 		// In a Cluster, each prefix lands on any of the nodes.
-		f.Store, err = redis.Open(redis.Config{URL: url + separator + "prefix=" + rand.Text(), Now: f.now})
+		url += separator + "prefix=" + rand.Text()
+	}
+	f := &fixture{t: t}
+	return f.open(url, f.now, f.now)
+}
+
+// onItsOwnClock is newFixture, with the store's real clock and the default prefix.
+func onItsOwnClock(t *testing.T, url string) *fixture {
+	t.Helper()
+	return (&fixture{t: t}).open(url, time.Now, nil)
+}
+
+func (f *fixture) open(url string, sqliteClock, redisClock func() time.Time) *fixture {
+	f.t.Helper()
+	var err error
+	if url == "" {
+		f.Store, err = sqlite.Open(filepath.Join(f.t.TempDir(), "a b?#%.db"), sqliteClock)
+	} else {
+		f.Store, err = redis.Open(redis.Config{URL: url, Now: redisClock})
 	}
 	f.check(err)
-	t.Cleanup(func() { f.check(f.Close()) })
+	f.t.Cleanup(func() { f.check(f.Close()) })
 	f.totals = f.Store
 	return f
 }
